@@ -1,0 +1,1 @@
+"""Models as text, reasons and pictures. This layer reads models, never learners."""

@@ -1,0 +1,30 @@
+"""Any model as text."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rulewood.explain.tree_text import tree_lines
+from rulewood.explain.wording import level_label
+from rulewood.models.forest import Forest
+from rulewood.models.model import Model
+
+
+def describe(model: Model, max_lines: int | None = None) -> str:
+    """With ``max_lines``, the body is cut to about that many lines, and the text says so."""
+    return "\n".join([*_shape_lines(model, max_lines), *_cost_lines(model)])
+
+
+def _shape_lines(model: Model, max_lines: int | None) -> Iterable[str]:
+    shape = model.shape
+    if isinstance(shape, Forest) and shape.is_single_tree:
+        return tree_lines(model, shape, max_lines)
+    raise TypeError(f"No text for a {type(shape).__name__}")
+
+
+def _cost_lines(model: Model) -> Iterable[str]:
+    if model.costs is not None:
+        names = [level_label(name) for name in model.schema.class_names]
+        for actual, predicted in np.argwhere(model.costs != 1 - np.eye(len(names))):
+            cost = model.costs[actual, predicted]
+            yield f"Cost of predicting {names[predicted]} when it is {names[actual]}: {cost:g}"

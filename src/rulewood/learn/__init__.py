@@ -1,0 +1,1 @@
+"""Learners: functions from an encoded Dataset to a model shape."""

@@ -1,0 +1,1 @@
+"""Single trees with exact thresholds: ID3, C4.5 and CART."""

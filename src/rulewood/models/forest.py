@@ -1,0 +1,157 @@
+"""Trees as flat arrays. A single tree is a forest of one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rulewood.models import walk
+from rulewood.models.condition import Condition
+from rulewood.models.links import Link, apply_link
+from rulewood.models.shape import Shape, are_distributions, require, within
+from rulewood.models.splits import Splits
+from rulewood.models.walk import LEAF, Nodes
+from rulewood.runtime.arrays import Floats, Ints
+from rulewood.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Shape):
+    """The output is ``link(bias + sum over the leaves reached of share * value)``.
+
+    Averages, votes and learning rates are folded into the values. A tree's nodes are contiguous, children come after
+    their parent, and siblings are adjacent.
+    """
+
+    roots: Ints
+    split: Ints
+    """Each node's row of ``splits``, or ``LEAF``."""
+    child: Ints
+    """An inner node's first child; a leaf's row of ``values``, which leaves may share."""
+    weight: Floats
+    """The training weight that reached each node."""
+    splits: Splits
+    values: Floats
+    """Shape (n_values, width)."""
+    first_score: Ints
+    """For each tree, the first of the ``width`` scores that its values are added to."""
+    bias: Floats
+    link: Link = "identity"
+    counts: Floats | None = None
+    """For a single classification tree, the training weight of each class at each node."""
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.roots)
+
+    @property
+    def n_leaves(self) -> int:
+        return int(np.count_nonzero(self.split == LEAF))
+
+    @property
+    def is_single_tree(self) -> bool:
+        """Whether each leaf's value is the output itself."""
+        return self.n_trees == 1 and self.link == "identity" and not self.bias.any()
+
+    @property
+    def nodes(self) -> Nodes:
+        return Nodes(self.split, self.child, self.weight)
+
+    def children(self, node: int) -> range:
+        if self.split[node] == LEAF:
+            return range(0)
+        return range(self.child[node], self.child[node] + self.splits.n_branches[self.split[node]])
+
+    @cached_property
+    def depths(self) -> Ints:
+        depths = np.zeros(len(self.split), dtype=np.int32)
+        walk.fill_depths(self.nodes, self.splits, depths)
+        return depths
+
+    def node_values(self) -> Floats:
+        """Shape (n_nodes, width): a leaf's value, and an inner node's mean over the training weight below it."""
+        means = np.zeros((len(self.split), self.values.shape[1]))
+        walk.fill_means(self.nodes, self.splits, self.values, means)
+        return means
+
+    def descend(self, tree: int = 0) -> Iterator[tuple[int, int, Condition | None]]:
+        """Each node of a tree in reading order, with its depth and the condition on the branch into it."""
+        pending: list[tuple[int, int, Condition | None]] = [(int(self.roots[tree]), 0, None)]
+        while pending:
+            yield (visit := pending.pop())
+            node, depth, _ = visit
+            if self.split[node] != LEAF:
+                branches = zip(self.children(node), self.splits.conditions(self.split[node]), strict=True)
+                pending += reversed([(child, depth + 1, condition) for child, condition in branches])
+
+    def paths(self, tree: int = 0) -> Iterator[tuple[int, tuple[Condition, ...]]]:
+        """Each leaf in reading order, with the conditions that lead to it, merged to one for each column."""
+        above: list[dict[int, Condition]] = [{}]
+        for node, depth, condition in self.descend(tree):
+            if condition is not None:
+                path = above[depth - 1]
+                earlier = path.get(condition.column)
+                above[depth:] = [{**path, condition.column: condition if earlier is None else earlier & condition}]
+            if self.split[node] == LEAF:
+                yield node, tuple(above[depth].values())
+
+    def scores(self, values: Floats, n_jobs: int | None = None) -> Floats:
+        """The sums, before the link."""
+        return walk.sum_leaves(self, values, n_jobs)
+
+    def outputs(self, values: Floats, n_jobs: int | None = None) -> Floats:
+        return apply_link(self.link, self.scores(values, n_jobs))
+
+    def used_columns(self) -> Ints:
+        return self._used_columns
+
+    @cached_property
+    def _used_columns(self) -> Ints:
+        return np.flatnonzero(np.bincount(self.splits.column)).astype(np.int32)
+
+    def size(self) -> tuple[int, str]:
+        return self.n_leaves, "leaves"
+
+    def validate(self, schema: Schema) -> None:
+        self.splits.validate(schema)
+        self._validate_structure()
+        require(np.all(np.isfinite(self.weight) & (self.weight >= 0)), "a bad node weight")
+        inner = self.split != LEAF
+        below = np.add.reduceat(np.append(self.weight, 0), self._child_bounds().ravel())[::2] if inner.any() else 1
+        require(np.all(below > 0), "a split that no training row reached")
+        n_scores = 1 if self.link == "logistic" else schema.n_outputs
+        require(self.link != "logistic" or len(schema.classes) == 2, "a link that does not suit its classes")
+        require(self.bias.shape == (n_scores,) and self.values.ndim == 2, "scores that do not suit its classes")
+        require(self.first_score.shape == self.roots.shape and self.values.shape[1] > 0, "bad leaf values")
+        require(within(self.first_score, 0, n_scores - self.values.shape[1] + 1), "scores that do not suit its classes")
+        require(np.isfinite(self.values).all() and np.isfinite(self.bias).all(), "a leaf value that is not finite")
+        require(within(self.child[~inner], 0, len(self.values)), "a leaf without a value")
+        if self.is_single_tree:
+            require(self.values.shape[1] == n_scores, "bad leaf values")
+            require(schema.is_regression or are_distributions(self.values), "probabilities that do not add up to 1")
+        if self.counts is not None:
+            require(self.counts.shape == (len(self.split), len(schema.classes)), "class counts of the wrong shape")
+            require(np.all(np.isfinite(self.counts) & (self.counts >= 0)), "a bad class count")
+
+    def _child_bounds(self) -> Ints:
+        inner = self.split != LEAF
+        first = self.child[inner].astype(np.int64)
+        return np.column_stack([first, first + self.splits.n_branches[self.split[inner]]])
+
+    def _validate_structure(self) -> None:
+        n_nodes = self.split.size
+        require(
+            self.split.shape == self.child.shape == self.weight.shape == (n_nodes,), "node arrays of unequal length"
+        )
+        require(self.roots.ndim == 1 and self.roots.size and self.roots[0] == 0, "no first tree")
+        ends = np.append(self.roots[1:], n_nodes).astype(np.int64)
+        require(np.all(ends > self.roots), "trees out of order")
+        require(within(self.split, LEAF, len(self.splits.column)), "a split that does not exist")
+        inner = np.flatnonzero(self.split != LEAF)
+        first, stop = self._child_bounds().T
+        require(np.all(first > inner), "a node that is its own ancestor")
+        require(np.all(stop <= np.repeat(ends, ends - self.roots)[inner]), "a child outside its tree")
+        parents = np.cumsum(np.bincount(first, minlength=n_nodes + 1) - np.bincount(stop, minlength=n_nodes + 1))
+        parents[self.roots] += 1
+        require(np.all(parents[:n_nodes] == 1), "a node without exactly one parent")

@@ -1,0 +1,163 @@
+"""Kernels that send rows down trees."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rulewood.models.splits import SPREAD, Splits, branch_of
+from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.kernel import inline, kernel
+from rulewood.runtime.threads import parallel_ranges
+
+if TYPE_CHECKING:
+    from rulewood.models.forest import Forest
+
+LEAF = -1
+_BLOCK = 256
+
+
+class Nodes(NamedTuple):
+    """A forest's node arrays, as kernels take them."""
+
+    split: Ints
+    child: Ints
+    weight: Floats
+
+
+class Reached(NamedTuple):
+    """Room for the leaves that one row reaches in one tree, and for its share in each."""
+
+    node: Ints
+    share: Floats
+
+
+def room_to_spread(forest: "Forest") -> Reached:
+    size = len(forest.split) + 1 if (forest.splits.missing == SPREAD).any() else 2
+    return Reached(np.empty(size, dtype=np.int32), np.empty(size))
+
+
+def sum_leaves(forest: "Forest", values: Floats, n_jobs: int | None) -> Floats:
+    scores = np.empty((values.shape[1], len(forest.bias)))
+    scores[:] = forest.bias
+
+    def score(start: int, stop: int) -> None:
+        trees = (forest.nodes, forest.splits, forest.roots, forest.first_score, forest.values)
+        _add_leaves(*trees, values, start, stop, np.empty((2, _BLOCK), dtype=np.int32), room_to_spread(forest), scores)
+
+    parallel_ranges(score, len(scores), max(_BLOCK, 12_000 // forest.n_trees), n_jobs)
+    return scores
+
+
+@inline
+def _walk_block(nodes: Nodes, splits: Splits, root: int, values: Floats, start: int, size: int, lanes: Ints) -> None:
+    """Set ``lanes[0]`` to where each row of a block stops: at a leaf, or at a node where it spreads.
+
+    The rows take one step each in turn, so that their loads overlap and no branch depends on a comparison.
+    """
+    for lane in range(size):
+        lanes[0, lane], lanes[1, lane] = root, lane
+    n_moving = size if nodes.split[root] != LEAF else 0
+    while n_moving:
+        kept = 0
+        for slot in range(n_moving):
+            lane = lanes[1, slot]
+            node = lanes[0, lane]
+            split = nodes.split[node]
+            branch = branch_of(splits, split, values[splits.column[split], start + lane])
+            if branch != SPREAD:
+                lanes[0, lane] = node = nodes.child[node] + branch
+                lanes[1, kept] = lane
+                kept += nodes.split[node] != LEAF
+        n_moving = kept
+
+
+@kernel
+def reach(nodes: Nodes, splits: Splits, node: int, values: Floats, row: int, out: Reached) -> int:
+    """List the leaves that a row reaches from ``node``, with its shares in them, and return how many there are."""
+    n_leaves, top = 0, out.node.size - 1  # The nodes still to visit are stacked from the far end.
+    out.node[top], out.share[top] = node, 1.0
+    while top < out.node.size:
+        node, share = out.node[top], out.share[top]
+        top += 1
+        split, first = nodes.split[node], nodes.child[node]
+        if split == LEAF:
+            out.node[n_leaves], out.share[n_leaves] = node, share
+            n_leaves += 1
+            continue
+        branch = branch_of(splits, split, values[splits.column[split], row])
+        if branch != SPREAD:
+            top -= 1
+            out.node[top], out.share[top] = first + branch, share
+            continue
+        total = 0.0
+        for child in range(first, first + splits.n_branches[split]):
+            total += nodes.weight[child]
+        for child in range(first + splits.n_branches[split] - 1, first - 1, -1):
+            if nodes.weight[child] > 0:
+                top -= 1
+                out.node[top], out.share[top] = child, share * nodes.weight[child] / total
+    return n_leaves
+
+
+@kernel
+def _add_leaves(
+    nodes: Nodes,
+    splits: Splits,
+    roots: Ints,
+    first_score: Ints,
+    leaf_values: Floats,
+    values: Floats,
+    start: int,
+    stop: int,
+    lanes: Ints,
+    reached: Reached,
+    scores: Floats,
+) -> None:
+    for tree in range(roots.size):
+        offset = first_score[tree]
+        for first in range(start, stop, _BLOCK):
+            size = min(_BLOCK, stop - first)
+            _walk_block(nodes, splits, roots[tree], values, first, size, lanes)
+            for row in range(first, first + size):
+                node = lanes[0, row - first]
+                if nodes.split[node] == LEAF:
+                    for score in range(leaf_values.shape[1]):
+                        scores[row, offset + score] += leaf_values[nodes.child[node], score]
+                    continue
+                for leaf in range(reach(nodes, splits, node, values, row, reached)):
+                    value = nodes.child[reached.node[leaf]]
+                    for score in range(leaf_values.shape[1]):
+                        scores[row, offset + score] += reached.share[leaf] * leaf_values[value, score]
+
+
+@kernel
+def tally_leaves(
+    nodes: Nodes, splits: Splits, values: Floats, labels: Ints, weights: Floats, reached: Reached, out: Floats
+) -> None:
+    """Add each row's weight to ``out[leaf, label]`` for the leaves that it reaches in the first tree."""
+    for row in range(labels.size):
+        for leaf in range(reach(nodes, splits, 0, values, row, reached)):
+            out[reached.node[leaf], labels[row]] += reached.share[leaf] * weights[row]
+
+
+@kernel
+def fill_depths(nodes: Nodes, splits: Splits, depths: Ints) -> None:
+    for node in range(depths.size):
+        if nodes.split[node] != LEAF:
+            for branch in range(splits.n_branches[nodes.split[node]]):
+                depths[nodes.child[node] + branch] = depths[node] + 1
+
+
+@kernel
+def fill_means(nodes: Nodes, splits: Splits, leaf_values: Floats, means: Floats) -> None:
+    for node in range(means.shape[0] - 1, -1, -1):
+        first = nodes.child[node]
+        for score in range(means.shape[1]):
+            if nodes.split[node] == LEAF:
+                means[node, score] = leaf_values[first, score]
+                continue
+            total, weighted = 0.0, 0.0
+            for child in range(first, first + splits.n_branches[nodes.split[node]]):
+                total += nodes.weight[child]
+                weighted += nodes.weight[child] * means[child, score]
+            means[node, score] = weighted / total

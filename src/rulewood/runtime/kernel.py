@@ -1,0 +1,87 @@
+"""The project's one wrapper around Numba.
+
+A kernel releases the GIL, keeps IEEE arithmetic (no ``fastmath``, so NaN tests work) and is cached on disk. Three
+rules follow from how it is compiled:
+
+- A computed array index is never negative: it is read as unsigned, which drops the wrap-around code from each access.
+- Unless declared with ``allocates=True``, it makes no arrays, so it passes arrays without reference counting.
+- Each new argument type compiles it again. Pass writable, contiguous arrays of one fixed dtype.
+"""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast, overload
+
+from numba.core import config, ir, types
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonRewrites
+
+from rulewood.runtime.kernel_cache import KernelCache
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _unsigned(index: Any) -> Any:
+    if isinstance(index, types.Integer):
+        return types.uintp
+    if isinstance(index, types.BaseTuple) and all(isinstance(part, types.Integer) for part in index):
+        return types.UniTuple(types.uintp, len(index))
+    return index
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _UnsignedIndices(FunctionPass):
+    _name = "rulewood_unsigned_indices"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        for step, signature in list(state.calltypes.items()):
+            indexes = isinstance(step, ir.SetItem) or (isinstance(step, ir.Expr) and step.op == "getitem")
+            if indexes and signature is not None and isinstance(signature.args[0], types.Array):
+                array, index, *value = signature.args
+                del state.calltypes[step]  # The map refuses to overwrite a key.
+                state.calltypes[step] = signature.replace(args=(array, _unsigned(index), *value))
+        return True
+
+
+class _Compiler(CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_UnsignedIndices, NopythonRewrites)
+        passes.finalize()
+        return [passes]
+
+
+class _Kernel(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # Numba would compile the callee again for each constant that a caller passes.
+        return super().get_call_template(tuple(types.unliteral(arg) for arg in args), kws)
+
+
+def _compiled(function: Callable[P, R], **options: bool) -> Callable[P, R]:
+    if config.DISABLE_JIT:
+        return function
+    settings = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    dispatcher = _Kernel(function, targetoptions=settings, pipeline_class=_Compiler)
+    dispatcher._cache = KernelCache(dispatcher)
+    return cast("Callable[P, R]", dispatcher)
+
+
+@overload
+def kernel(function: Callable[P, R], /) -> Callable[P, R]: ...
+@overload
+def kernel(*, allocates: bool) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def kernel(function: Any = None, /, *, allocates: bool = False) -> Any:
+    """Compile a function that Python or another kernel calls."""
+    if function is None:
+        return lambda function: _compiled(function, _nrt=allocates, forceinline=False)
+    return _compiled(function, _nrt=False, forceinline=False)
+
+
+def inline(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a small helper into each kernel that calls it. It must not return an array."""
+    return _compiled(function, _nrt=False, forceinline=True)

@@ -1,0 +1,8 @@
+"""The largest inputs that rulewood takes. Past these it refuses at once."""
+
+MAX_ROWS = 2**31 - 1  # Row numbers are 32-bit.
+MAX_COLUMNS = 100_000
+MAX_LEVELS = 2_000_000  # In one column.
+MAX_CLASSES = 10_000
+MAX_MODEL_BYTES = 8 * 2**30  # A model file's arrays, unpacked.
+MAX_DOCUMENT_BYTES = 256 * 2**20  # A model file's JSON document, unpacked.
