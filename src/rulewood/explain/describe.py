@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from rulewood.explain.rule_text import rule_lines
 from rulewood.explain.tree_text import tree_lines
-from rulewood.explain.wording import level_label
+from rulewood.explain.wording import level_label, number_text
 from rulewood.models.forest import Forest
 from rulewood.models.model import Model
+from rulewood.models.ruleset import RuleSet
 
 
 def describe(model: Model, max_lines: int | None = None) -> str:
@@ -19,6 +21,8 @@ def _shape_lines(model: Model, max_lines: int | None) -> Iterable[str]:
     shape = model.shape
     if isinstance(shape, Forest) and shape.is_single_tree:
         return tree_lines(model, shape, max_lines)
+    if isinstance(shape, RuleSet):
+        return rule_lines(model, shape, max_lines)
     raise TypeError(f"No text for a {type(shape).__name__}")
 
 
@@ -27,4 +31,4 @@ def _cost_lines(model: Model) -> Iterable[str]:
         names = [level_label(name) for name in model.schema.class_names]
         for actual, predicted in np.argwhere(model.costs != 1 - np.eye(len(names))):
             cost = model.costs[actual, predicted]
-            yield f"Cost of predicting {names[predicted]} when it is {names[actual]}: {cost:g}"
+            yield f"Cost of predicting {names[predicted]} when it is {names[actual]}: {number_text(cost)}"

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rulewood.explain.rule_text import rule_texts
 from rulewood.explain.tree_text import leaf_rules
 from rulewood.models import walk
 from rulewood.models.forest import Forest
 from rulewood.models.model import Model
+from rulewood.models.ruleset import RuleSet
 from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.errors import RulewoodError
 from rulewood.table.targets import known_labels
@@ -56,6 +58,10 @@ def _rule_counts(model: Model, rows: Rows | None) -> RuleCounts:
     shape = model.shape
     if isinstance(shape, Forest) and shape.is_single_tree:
         return _leaf_counts(model, shape, rows)
+    if isinstance(shape, RuleSet):
+        n_labels = model.schema.n_outputs + 1
+        counts = shape.counts if rows is None else shape.tally(*rows, np.ones(len(rows.labels)), n_labels)
+        return RuleCounts(rule_texts(model, shape), shape.probabilities, counts)
     raise RulewoodError(f"A {model.learner} has no list of rules. Use describe(), or train a tree or a rule learner.")
 
 

@@ -9,7 +9,7 @@ from rulewood.table.moments import moment_text
 from rulewood.table.schema import Column, Schema
 
 _KEYWORD = r"(?<!\S)(?:IF|AND|THEN|ELSE|is|in|or|not)(?!\S)"
-_AWKWARD_LEVEL = re.compile(rf"^$|^\s|\s$|[`,{{}}()\[\]#\x00-\x1f\x7f-\x9f\u2028\u2029]|{_KEYWORD}")
+_AWKWARD_LEVEL = re.compile(rf"^$|^\s|\s$|[`,;{{}}()\[\]#\x00-\x1f\x7f-\x9f\u2028\u2029]|{_KEYWORD}")
 _AWKWARD_NAME = re.compile(rf"{_AWKWARD_LEVEL.pattern}|[<>=!]")
 
 
@@ -34,6 +34,10 @@ def value_text(value: float, column: Column) -> str:
         return level_label(column.levels[int(value)])
     if column.kind != "number" and math.isfinite(value):
         return moment_text(value, column.kind, column.time_zone)
+    return number_text(value)
+
+
+def number_text(value: float) -> str:
     return str(int(value)) if float(value).is_integer() and abs(value) < 1e16 else repr(float(value))
 
 
@@ -50,7 +54,7 @@ def counted(amount: float, one: str, many: str | None = None) -> str:
 def condition_text(condition: Condition, schema: Schema) -> str:
     column = schema.columns[condition.column]
     name = name_text(column.name)
-    condition = _in_fewest_levels(condition, len(column.levels))
+    condition = in_fewest_levels(condition, len(column.levels))
     if condition.passes_no_value and condition.or_missing:
         return f"{name} is missing"
     if condition.passes_every_value and not condition.or_missing:
@@ -66,7 +70,7 @@ def conjunction_text(conditions: Iterable[Condition], schema: Schema) -> str:
     return " AND ".join(texts)
 
 
-def _in_fewest_levels(condition: Condition, n_levels: int) -> Condition:
+def in_fewest_levels(condition: Condition, n_levels: int) -> Condition:
     """The same test, listing the levels that pass unless those that fail are much fewer."""
     if condition.levels is None:
         return condition
@@ -87,8 +91,21 @@ def _levels_text(name: str, condition: Condition, column: Column) -> str:
 
 def _bounds_text(name: str, condition: Condition, column: Column) -> str:
     above, at_most = condition.above, math.inf if condition.at_most is None else condition.at_most
+    high, just_below = _bound_text(at_most, column)
+    upper = f"{name} {'<' if just_below else '<='} {high}"
     if above is None:
-        return f"{name} <= {value_text(at_most, column)}"
+        return upper
+    low, reached = _bound_text(above, column)
     if at_most == math.inf:
-        return f"{name} > {value_text(above, column)}"
-    return f"{value_text(above, column)} < {name} <= {value_text(at_most, column)}"
+        return f"{name} {'>=' if reached else '>'} {low}"
+    if reached and not just_below and low == high:
+        return f"{name} = {high}"
+    return f"{low} {'<=' if reached else '<'} {upper}"
+
+
+def _bound_text(bound: float, column: Column) -> tuple[str, bool]:
+    """A bound, or the next float up (and True) if that is much shorter: ``>= 30``, not ``> 29.999999999999996``."""
+    text, following = value_text(bound, column), math.nextafter(bound, math.inf)
+    if column.kind == "number" and math.isfinite(following) and len(shorter := number_text(following)) + 4 < len(text):
+        return shorter, True
+    return text, False

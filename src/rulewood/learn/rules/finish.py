@@ -1,0 +1,64 @@
+"""From bare conjunctions to a ``RuleSet``: counted on the training rows, with probabilities that print short."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from rulewood.learn.result import Learned, as_shares
+from rulewood.models.condition import Condition, merged
+from rulewood.models.ruleset import RuleSet
+from rulewood.runtime.arrays import Floats
+from rulewood.table.dataset import Dataset
+
+_PRIOR_ROWS = 1.0
+"""The imagined weight that smoothing shares equally between the classes."""
+
+
+def smoothed(counts: Floats) -> Floats:
+    """Class shares that are never 0 or 1, and that keep the order of the counts."""
+    return (counts + _PRIOR_ROWS / counts.shape[1]) / (counts.sum(axis=1, keepdims=True) + _PRIOR_ROWS)
+
+
+def shortened(probabilities: Floats) -> Floats:
+    """Round each row to three decimals, or to as many as give its least entry two digits. It still adds up to 1.
+
+    Probabilities print in full, so that text and model agree; this keeps them short. The leader stays the leader.
+    """
+    least = np.where(probabilities > 0, probabilities, 1).min(axis=1, keepdims=True)
+    unit = 10.0 ** np.clip(1 - np.floor(np.log10(least)), 3, 9)
+    rows, leader = np.arange(len(probabilities)), probabilities.argmax(axis=1)
+
+    def completed(parts: Floats) -> Floats:
+        parts = np.maximum(parts, probabilities > 0)
+        parts[rows, leader] += unit[:, 0] - parts.sum(axis=1)
+        return parts
+
+    nearest, below = completed(np.rint(probabilities * unit)), completed(np.ceil(probabilities * unit) - 1)
+    return np.where((nearest.argmax(axis=1) == leader)[:, None], nearest, below) / unit
+
+
+def counted_rules(
+    data: Dataset, rules: Iterable[Iterable[Condition]], n_jobs: int | None, votes: Floats | None = None
+) -> RuleSet:
+    """Add the default rule to ``rules`` (and its vote to ``votes``), and take the probabilities from ``data``.
+
+    A rule that fires for no row gets the class shares of the whole table.
+    """
+    conjunctions = (*map(merged, rules), ())
+    blank = np.zeros((len(conjunctions), data.n_classes))
+    shape = RuleSet(conjunctions, blank, blank, None if votes is None else np.append(votes, 1.0))
+    counts = shape.tally(data.values, data.y, data.weights, data.n_classes, n_jobs)
+    evidence = np.where(counts.any(axis=1, keepdims=True), counts, data.class_totals)
+    return replace(shape, probabilities=shortened(smoothed(evidence)), counts=counts)
+
+
+def with_importances(shape: RuleSet, data: Dataset) -> Learned:
+    """Share what each rule tells about the class, in bits over its rows, equally between the columns that it tests."""
+    prior = smoothed(data.class_totals[None, :])
+    bits = (shape.counts * np.log2(smoothed(shape.counts) / prior)).sum(axis=1).clip(0)
+    amounts = np.zeros(len(data.schema.columns))
+    for rule, amount in zip(shape.rules, bits.tolist(), strict=True):
+        for condition in rule:
+            amounts[condition.column] += amount / len(rule)
+    return Learned(shape, {"importances": as_shares(amounts)})
