@@ -1,0 +1,6 @@
+"""``python -m rulewood``."""
+
+from rulewood.cli import main
+
+if __name__ == "__main__":
+    main()
