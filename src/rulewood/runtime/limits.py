@@ -6,3 +6,4 @@ MAX_LEVELS = 2_000_000  # In one column.
 MAX_CLASSES = 10_000
 MAX_MODEL_BYTES = 8 * 2**30  # A model file's arrays, unpacked.
 MAX_DOCUMENT_BYTES = 256 * 2**20  # A model file's JSON document, unpacked.
+MAX_NETWORK_CELLS = 2**26  # The width of a Bayesian network: the numbers held to answer one query (512 MiB).

@@ -1,0 +1,114 @@
+"""Numeric columns of a naive Bayes model as normal densities: one for each class, or a mixture of kernels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulewood.models.shape import are_distributions, require, within
+from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.errors import DataError
+from rulewood.runtime.kernel import kernel
+from rulewood.runtime.threads import parallel_ranges
+from rulewood.table.schema import Schema
+
+_NEGLIGIBLE = 40.0  # A term this many nats below the largest does not change their sum.
+
+
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """A known value's density in a class is the sum over kernels of ``share * N(value; mean, deviation)``.
+
+    The three arrays have shape (n_columns, n_classes, n_kernels). Gaussian naive Bayes has one kernel. A kernel of
+    share 0 is padding. A missing value contributes a factor of 1.
+    """
+
+    columns: Ints
+    names: tuple[str, ...]
+    shares: Floats
+    means: Floats
+    deviations: Floats
+
+    def add_log_densities(self, values: Floats, scores: Floats, n_jobs: int | None = None) -> None:
+        """Add every column's log density to ``scores``, of shape (n_rows, n_classes)."""
+        with np.errstate(divide="ignore"):
+            log_peaks = np.log(self.shares) - np.log(self.deviations) - math.log(2 * math.pi) / 2
+        values, arrays = np.ascontiguousarray(values), (self.columns, log_peaks, self.means, self.deviations)
+        sums = np.zeros(scores.shape[::-1])
+        add = _add_normals if self.means.shape[2] == 1 else _add_mixtures
+        grain = 1_000_000 // self.means.size
+        parallel_ranges(lambda start, stop: add(values, *arrays, start, stop, sums), len(scores), grain, n_jobs)
+        if not np.isfinite(best := sums.max(axis=0)).all():
+            cells = values[self.columns, np.isfinite(best).argmin()]
+            with np.errstate(over="ignore"):
+                worst = np.nanargmax(np.abs(cells - self.means[:, 0, 0]) / self.deviations[:, 0, 0])
+            raise too_far(self.names[worst], cells[worst])
+        scores += sums.T
+
+    def validate(self, schema: Schema) -> None:
+        require(self.columns.shape == (len(self.names),) and self.names, "densities without columns")
+        require(within(self.columns, 0, len(schema.columns)), "a density whose column does not exist")
+        require(np.all(np.diff(self.columns) > 0) and not schema.n_levels[self.columns].any(), "misplaced densities")
+        require(
+            self.means.ndim == 3 and self.shares.shape == self.means.shape == self.deviations.shape, "bad densities"
+        )
+        require(self.means.shape[:2] == (len(self.names), len(schema.classes)), "densities of the wrong shape")
+        require(np.isfinite(self.means).all() and np.isfinite(self.deviations).all(), "a density that is not finite")
+        require(np.all(self.deviations > 0) and are_distributions(self.shares), "bad densities")
+
+
+def too_far(name: str, value: float) -> DataError:
+    return DataError(
+        f"Column {name!r} holds {value}, which has no normal density. "
+        "Use numeric='binned', which orders infinite and extreme values, or make such cells null."
+    )
+
+
+@kernel
+def _add_normals(
+    values: Floats,
+    columns: Ints,
+    log_peaks: Floats,
+    means: Floats,
+    deviations: Floats,
+    start: int,
+    stop: int,
+    out: Floats,
+) -> None:
+    for block in range(start, stop, 1024):
+        for slot in range(columns.size):
+            cells = values[columns[slot]]
+            for label in range(out.shape[0]):
+                peak, mean, deviation = log_peaks[slot, label, 0], means[slot, label, 0], deviations[slot, label, 0]
+                sums = out[label]
+                for row in range(block, min(block + 1024, stop)):
+                    distance = (cells[row] - mean) / deviation
+                    sums[row] += peak - distance * distance / 2 if distance == distance else 0.0
+
+
+@kernel
+def _add_mixtures(
+    values: Floats,
+    columns: Ints,
+    log_peaks: Floats,
+    means: Floats,
+    deviations: Floats,
+    start: int,
+    stop: int,
+    out: Floats,
+) -> None:
+    for slot in range(columns.size):
+        cells = values[columns[slot]]
+        for label in range(out.shape[0]):
+            peaks, centres, widths = log_peaks[slot, label], means[slot, label], deviations[slot, label]
+            for row in range(start, stop):
+                if cells[row] != cells[row]:
+                    continue
+                top, total = -np.inf, 0.0
+                for part in range(peaks.size):
+                    top = max(top, peaks[part] - ((cells[row] - centres[part]) / widths[part]) ** 2 / 2)
+                for part in range(peaks.size):
+                    below = peaks[part] - ((cells[row] - centres[part]) / widths[part]) ** 2 / 2 - top
+                    if below > -_NEGLIGIBLE:
+                        total += math.exp(below)
+                out[label, row] += top + math.log(total)
