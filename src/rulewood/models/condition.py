@@ -81,3 +81,9 @@ def merged(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
         earlier = by_column.get(condition.column)
         by_column[condition.column] = condition if earlier is None else earlier & condition
     return tuple(by_column.values())
+
+
+def is_missing(column: int, *, is_category: bool) -> Condition:
+    if is_category:
+        return Condition(column, levels=(), or_missing=True)
+    return Condition(column, above=math.inf, or_missing=True)
