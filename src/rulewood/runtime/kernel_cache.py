@@ -36,7 +36,7 @@ def _folders() -> list[Path]:
 
 def _code_parts(code: CodeType, scope: dict[str, Any]) -> list[object]:
     constants = [_code_parts(item, scope) if isinstance(item, CodeType) else item for item in code.co_consts]
-    used = [_identity(scope[name]) for name in code.co_names if name in scope]
+    used = [_identity(scope[name]) for name in code.co_names if name in scope and name != code.co_name]
     return [code.co_code, code.co_names, constants, used]
 
 
