@@ -43,7 +43,7 @@ def lay_out(rules: Sequence[Sequence[Condition]]) -> Tests:
     for place in np.flatnonzero(sizes):
         codes = np.array(conditions[place].levels)
         tables[starts[place] + codes - codes[0]] = 1
-    bounds = np.array([_closed_range(condition) for condition in conditions], dtype=np.float64).reshape(-1, 2)
+    bounds = np.array([closed_range(condition) for condition in conditions], dtype=np.float64).reshape(-1, 2)
     return Tests(
         np.cumsum([0, *map(len, rules)], dtype=np.int64),
         np.array([condition.column for condition in conditions], dtype=np.int64),
@@ -56,7 +56,7 @@ def lay_out(rules: Sequence[Sequence[Condition]]) -> Tests:
     )
 
 
-def _closed_range(condition: Condition) -> tuple[float, float]:
+def closed_range(condition: Condition) -> tuple[float, float]:
     if condition.levels is not None:
         return (condition.levels[0], condition.levels[-1]) if condition.levels else (1, 0)
     if condition.passes_no_value:
