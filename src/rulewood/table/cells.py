@@ -48,6 +48,8 @@ Cells = Ordered | Coded
 
 def cells_of(column: Any, name: str) -> Cells:
     polars, pandas = sys.modules.get("polars"), sys.modules.get("pandas")
+    if isinstance(column, Ordered | Coded):
+        return column
     if isinstance(column, np.ndarray):
         return _from_array(column, name)
     if polars and isinstance(column, polars.Series):

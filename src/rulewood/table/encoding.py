@@ -47,8 +47,7 @@ def encode_training(
         weights = targets.on_row_scale(weights)
     classes, encoded_y = ((), targets.encode_numbers(cells)) if regression else targets.encode_labels(cells)
     columns, values = encode_features(frame, categorical_features, n_jobs, rows)
-    name = getattr(y, "name", None)
-    target = name if name and isinstance(name, str) else "target" if regression else "class"
+    target = targets.target_name(y, regression)
     data = Dataset(Schema(columns, target, classes, frame.named, is_pandas(X)), values, encoded_y, weights)
     if class_weight is None:
         return data

@@ -35,6 +35,8 @@ def is_pandas(table: object) -> bool:
 def as_frame(table: Any) -> Frame:
     """View a NumPy array, a pandas, polars or Arrow table, a dict of columns, or a list of rows or of dicts."""
     polars, sparse = sys.modules.get("polars"), sys.modules.get("scipy.sparse")
+    if isinstance(table, Frame):
+        return table
     if isinstance(table, np.ndarray):
         return _of_array(table)
     if is_pandas(table) and table.ndim == 2:

@@ -39,6 +39,11 @@ def target_cells(y: Any, n_rows: int) -> Cells:
     return cells
 
 
+def target_name(y: Any, regression: bool) -> str:
+    name = getattr(y, "name", None)
+    return name if name and isinstance(name, str) else "target" if regression else "class"
+
+
 def encode_labels(cells: Cells) -> tuple[tuple[Label, ...], Ints]:
     """The sorted classes that occur, and each row's position among them."""
     coded = as_coded(cells)
