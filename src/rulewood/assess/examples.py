@@ -1,0 +1,86 @@
+"""A labelled table, read once into NumPy, from which checks and folds take rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulewood.runtime.arrays import Floats, Longs
+from rulewood.runtime.errors import DataError, suggestion
+from rulewood.table import targets
+from rulewood.table.cells import Cells, Ordered, take
+from rulewood.table.frames import Frame, as_frame, is_pandas
+from rulewood.table.schema import Label, Schema, match_names
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Nothing here is learned from the rows: levels, bins and class weights are left to each fit."""
+
+    names: list[str]
+    columns: list[Cells]
+    target: str
+    classes: tuple[Label, ...]
+    """Empty for regression."""
+    y: NDArray[Any]
+    """Positions in ``classes``, or the numeric targets."""
+    weights: Floats
+    """All above zero."""
+    rows: Longs
+    """Where each row is in the user's table, which may also have rows of weight zero."""
+    from_pandas: bool = False
+    hidden: frozenset[str] = frozenset()
+    """Columns that learners see as empty, which leaves the others' positions as they are."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def outcome(self) -> Schema:
+        """The target and its classes, without columns."""
+        return Schema((), self.target, self.classes)
+
+    def labels(self, rows: Any = slice(None)) -> NDArray[Any]:
+        """The user's own labels or numbers."""
+        return self.outcome.class_array[self.y[rows]] if self.classes else self.y[rows]
+
+    def frame(self, rows: NDArray[Any]) -> Frame:
+        """Some rows, as a table that estimators accept."""
+
+        def column(position: int) -> Cells:
+            if self.names[position] in self.hidden:
+                return Ordered(np.full(len(rows), np.nan))
+            return take(self.columns[position], rows)
+
+        return Frame(self.names, True, len(rows), column)
+
+    def without(self, names: Collection[str]) -> "Examples":
+        return replace(self, hidden=self.hidden.union(names))
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str], role: str) -> list[str]:
+    """The table's own spelling of each wanted name. ``role`` is the option or parameter that gave them."""
+    found = []
+    for name in wanted:
+        if (position := match_names([name], names)[0]) is None:
+            raise DataError(f"{role} names {name!r}, but there is no such column. {suggestion(name, names)}")
+        found.append(names[position])
+    return found
+
+
+def examples_of(X: Any, y: Any, sample_weight: Any = None, *, regression: bool = False) -> Examples:
+    frame = as_frame(X)
+    if not frame.n_rows or not frame.names:
+        raise DataError(f"The table has no {'columns' if frame.n_rows else 'rows'} to learn from. Add some.")
+    cells = targets.target_cells(y, frame.n_rows)
+    weights = np.ones(frame.n_rows) if sample_weight is None else targets.checked_weights(sample_weight, frame.n_rows)
+    columns, rows = [frame.cells(position) for position in range(len(frame.names))], np.flatnonzero(weights)
+    if len(rows) < frame.n_rows:
+        cells, columns = take(cells, rows), [take(column, rows) for column in columns]
+    classes, encoded = ((), targets.encode_numbers(cells)) if regression else targets.encode_labels(cells)
+    target, weights = targets.target_name(y, regression), targets.on_row_scale(weights[rows])
+    return Examples(frame.names, columns, target, classes, encoded, weights, rows, is_pandas(X))

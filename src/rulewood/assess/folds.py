@@ -1,0 +1,102 @@
+"""Which rows each fit of a cross-validation trains and is tested on."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from rulewood.assess.examples import Examples
+from rulewood.runtime.arrays import Ints, Longs
+from rulewood.runtime.errors import DataError, ParameterError
+from rulewood.table.cells import Cells, Coded, as_coded
+from rulewood.table.dataset import Dataset
+
+_ROWS_FOR_FEWER_FOLDS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    kind: str
+    """stratified, grouped, time-ordered or given."""
+    of_row: Ints
+    """The fold that tests each row; -1 for the earliest rows in time order, which only train."""
+
+    def __len__(self) -> int:
+        return int(self.of_row.max()) + 1
+
+    def test_rows(self, fold: int) -> Longs:
+        return np.flatnonzero(self.of_row == fold)
+
+    def training_rows(self, fold: int) -> Longs:
+        return np.flatnonzero(self.of_row < fold if self.kind == "time-ordered" else self.of_row != fold)
+
+    @property
+    def test_ratio(self) -> float:
+        """Test rows for each training row, by which the corrected t-test widens its variance."""
+        n_training = sum(len(self.training_rows(fold)) for fold in range(len(self)))
+        return np.count_nonzero(self.of_row >= 0) / n_training
+
+    def __str__(self) -> str:
+        return f"{len(self)} {self.kind} folds"
+
+
+def make_folds(
+    examples: Examples, n_folds: Any = None, seed: int = 0, groups: Cells | None = None, order: Cells | None = None
+) -> Folds:
+    """At most ``n_folds`` folds: fewer where there are too few rows, groups or moments."""
+    if n_folds is None:
+        n_folds = 10 if examples.n_rows <= _ROWS_FOR_FEWER_FOLDS else 5
+    if not isinstance(n_folds, Integral) or n_folds < 2:
+        raise ParameterError(f"folds is {n_folds!r}. It must be a whole number, 2 or more.")
+    n_folds = min(int(n_folds), examples.n_rows)
+    if groups is not None and order is not None:
+        raise ParameterError("Folds can keep groups together or follow time order, but not both. Choose one.")
+    if groups is not None:
+        return _checked(Folds("grouped", _grouped(examples, groups, n_folds, seed)), "two groups")
+    if order is not None:
+        return _checked(Folds("time-ordered", _in_order(order, n_folds)), "three distinct times")
+    data = Dataset(examples.outcome, np.empty((0, examples.n_rows)), examples.y, examples.weights)
+    return _checked(Folds("stratified", data.folds(n_folds, seed)), "two rows")
+
+
+def given_folds(cells: Cells) -> Folds:
+    """One fold for each distinct value."""
+    return _checked(Folds("given", _ranks(as_coded(cells).codes, "fold")), "two folds")
+
+
+def _checked(folds: Folds, least: str) -> Folds:
+    if len(folds) < 2:
+        raise DataError(f"Cross-validation needs at least {least}, and this table has fewer. Add rows.")
+    return folds
+
+
+def _ranks(keys: np.ndarray, what: str) -> Ints:
+    if gaps := np.count_nonzero(np.isnan(keys) if keys.dtype.kind == "f" else keys < 0):
+        raise DataError(f"The {what} is missing in {gaps:,} of {len(keys):,} rows. Fill it in, or drop those rows.")
+    return np.unique(keys, return_inverse=True)[1].astype(np.int32)
+
+
+def _grouped(examples: Examples, groups: Cells, n_folds: int, seed: int) -> Ints:
+    """Largest group first, each goes to the fold that has least of the class of its first row."""
+    codes = _ranks(as_coded(groups).codes, "group")
+    _, first_rows, sizes = np.unique(codes, return_index=True, return_counts=True)
+    strata = examples.y[first_rows] if examples.classes else np.zeros(len(sizes), dtype=np.int32)
+    loads, totals = np.zeros((examples.outcome.n_outputs, n_folds)), np.zeros(n_folds)
+    fold_of = np.empty(len(sizes), dtype=np.int32)
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")].tolist():
+        fold_of[group] = fold = (loads[strata[group]] + totals).argmin()
+        loads[strata[group], fold] += sizes[group]
+        totals[fold] += sizes[group] / examples.n_rows  # Under one row in all, so it only settles ties.
+    return fold_of[codes]
+
+
+def _in_order(order: Cells, n_folds: int) -> Ints:
+    """Equal stretches of time order, each tested on a model of those before it. A moment is never cut in two."""
+    if isinstance(order, Coded):
+        raise DataError("Time order needs dates, times or numbers, but this column holds categories. Convert it.")
+    moments = _ranks(order.floats(), "time")
+    counts = np.bincount(moments)
+    stretches = (counts.cumsum() - counts / 2) * (n_folds + 1) // len(moments)
+    return _ranks(stretches, "time")[moments] - 1

@@ -1,0 +1,34 @@
+"""Results as aligned plain text."""
+
+import math
+import unicodedata
+from collections.abc import Collection, Sequence
+
+_WIDEST_PADDED = 48  # One long name should not push every other row's figures off the screen.
+
+
+def _width(text: str) -> int:
+    """In terminal cells."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(sign) else 1 + (unicodedata.east_asian_width(sign) in "WF") for sign in text)
+
+
+def table_text(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> str:
+    """Columns are aligned on the right, but for those in ``left``."""
+    rows = [[cell.replace("\n", "\\n").replace("\t", "\\t") for cell in row] for row in rows]
+    widths = [min(_WIDEST_PADDED, max(map(_width, column))) for column in zip(*rows, strict=True)]
+
+    def padded(position: int, cell: str) -> str:
+        room = " " * (widths[position] - _width(cell))
+        return cell + room if position in left else room + cell
+
+    return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows)
+
+
+def number_text(value: float, style: str) -> str:
+    return "-" if math.isnan(value) else format(value, style)
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
