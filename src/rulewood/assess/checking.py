@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewood.assess import identifiers
-from rulewood.assess.examples import Examples, examples_of
+from rulewood.assess.examples import Examples, examples_of, find_columns
 from rulewood.assess.leaks import Probe, likely_leaks
-from rulewood.assess.metrics import json_ready
-from rulewood.assess.text import paragraphs, table_text
+from rulewood.assess.text import json_ready, paragraphs, table_text
 from rulewood.explain.wording import counted, level_label, name_text
-from rulewood.runtime.errors import listing, notice
+from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.cells import Cells, Coded, Ordered, cells_of
 from rulewood.table.frames import result_frame
@@ -106,6 +105,28 @@ def check(X: Any, y: Any, *, regression: bool = False) -> Check:
     return check_examples(examples_of(X, y, regression=regression or advice is not None), advice)
 
 
+def screened(
+    X: Any, y: Any, sample_weight: Any, *, regression: bool, use: Sequence[str] = (), groups: Any = None
+) -> tuple[Examples, Check, list[str]]:
+    """Check a table before training. Returns it with its identifiers and any ``groups`` column hidden; the check;
+    and those identifiers.
+    """
+    if not regression:
+        require_classes(y)
+    examples = examples_of(X, y, sample_weight, regression=regression)
+    used = find_columns([use] if isinstance(use, str) else use, examples.names, "use")
+    if isinstance(groups, str):
+        examples = examples.without(set(find_columns([groups], examples.names, "The grouping")) - set(used))
+    report = check_examples(examples)
+    left_out = report.leave_out(used)
+    return examples.without(left_out), report, left_out
+
+
+def require_classes(y: Any) -> None:
+    if advice := numeric_target(y):
+        raise DataError(advice)
+
+
 def numeric_target(y: Any) -> str | None:
     """What to say of a target that holds amounts rather than classes."""
     cells = cells_of(y, "y") if np.ndim(y) == 1 else None
@@ -169,12 +190,8 @@ def _study(name: str, cells: Cells, probe: Probe) -> _Study:
     if isinstance(cells, Coded):
         counts = np.bincount(cells.codes.astype(np.intp) + 1, minlength=len(cells.distinct) + 1)[1:]
         n_levels = int(np.count_nonzero(counts))
-        commonest = [
-            level_text(cells.distinct[code]) for code in np.argsort(-counts, kind="stable")[: min(4, n_levels)]
-        ]
-        values = _first_few(
-            [level_label(text if len(text) <= 20 else f"{text[:17]}...") for text in commonest], 4, n_levels
-        )
+        commonest = [cells.distinct[code] for code in np.argsort(-counts, kind="stable")[: min(6, n_levels)]]
+        values = _levels_text(commonest, n_levels)
         summary = ColumnSummary(name, "category", len(cells.codes) - int(counts.sum()), n_levels, values)
         is_identifier = identifiers.is_text_identifier(counts[counts > 0])
         a_row = np.zeros(len(counts) + 1, dtype=np.int32)  # Of each level: a name for it that any spelling shares.
@@ -194,6 +211,13 @@ def _study(name: str, cells: Cells, probe: Probe) -> _Study:
     return _Study(cells, summary, bool(is_identifier), hashlib.sha256(content.data).digest(), score, skill)
 
 
+def _levels_text(commonest: list[Any], n_levels: int) -> str:
+    texts = [level_label(text if len(text) <= 40 else f"{text[:37]}...") for text in map(level_text, commonest)]
+    while len(", ".join(texts)) > 50 and len(texts) > 1:
+        texts.pop()
+    return _first_few(texts, len(texts), n_levels)
+
+
 def _value_text(value: Any, cells: Ordered) -> str:
     if cells.kind != "number":
         return moment_text(value, cells.kind, cells.time_zone)
@@ -202,7 +226,8 @@ def _value_text(value: Any, cells: Ordered) -> str:
 
 def _leaks(studies: list[_Study], examples: Examples) -> Iterator[Finding]:
     measure = "a balanced accuracy of {:.1%}" if examples.classes else "an R squared of {:.3f} in rank"
-    for position in likely_leaks(np.array([study.skill for study in studies])):
+    mirrors = [study.summary.levels + (study.summary.levels == 1) == len(examples.classes) for study in studies]
+    for position in likely_leaks(np.array([study.skill for study in studies]), np.array(mirrors)):
         name, score = studies[position].summary.name, measure.format(studies[position].score)
         message = (
             f"Likely leak: {name!r} alone predicts {examples.target!r} with {score}. "

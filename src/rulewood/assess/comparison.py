@@ -9,11 +9,10 @@ import numpy as np
 from sklearn.base import clone
 
 from rulewood.assess import statistics
-from rulewood.assess.checking import Check, check_examples, numeric_target
-from rulewood.assess.examples import Examples, examples_of, find_columns
-from rulewood.assess.folds import Folds, given_folds, make_folds
-from rulewood.assess.metrics import METRICS, json_ready, records
-from rulewood.assess.text import number_text, paragraphs, table_text
+from rulewood.assess.checking import Check, screened
+from rulewood.assess.folds import plan_folds
+from rulewood.assess.metrics import METRICS
+from rulewood.assess.text import json_ready, number_text, paragraphs, records, table_text
 from rulewood.assess.validation import FoldMap, Trial, Validation
 from rulewood.estimators.base import Estimator
 from rulewood.estimators.catalog import LEARNERS, learner_class
@@ -21,8 +20,7 @@ from rulewood.estimators.checks import COMMON, one_of, seed_of
 from rulewood.explain.wording import counted, name_text
 from rulewood.models.decision import cost_matrix
 from rulewood.runtime.errors import DataError, ParameterError
-from rulewood.table.cells import Cells, cells_of, size_of, take
-from rulewood.table.frames import as_frame, result_frame
+from rulewood.table.frames import result_frame
 
 USUAL_LEARNERS = (
     *("tree", "c45", "cart"),
@@ -178,20 +176,13 @@ def compare(
     """
     for name, value in (("random_state", random_state), ("n_jobs", n_jobs)):
         COMMON[name].check(name, value)
-    if not regression and (advice := numeric_target(y)):
-        raise DataError(advice)
-    examples, n_given = examples_of(X, y, sample_weight, regression=regression), as_frame(X).n_rows
     if regression and costs is not None:
         raise ParameterError("costs prices errors between classes, so it does not apply to regression. Leave it out.")
-    matrix, metric = cost_matrix(costs, examples.classes), _metric(metric, regression, costs)
-    estimators = _estimators(learners, regression, costs, n_jobs)
-    plan = _plan(examples, n_given, folds, groups, order, seed_of(random_state))
-    used = find_columns([use] if isinstance(use, str) else use, examples.names, "use")
-    splitters = [name for name in (groups, folds) if isinstance(name, str)]
-    examples = examples.without(set(find_columns(splitters, examples.names, "groups")) - set(used))
-    report = check_examples(examples)
-    left_out = report.leave_out(used)
-    trial = Trial(examples.without(left_out), plan, matrix)
+    metric, estimators = _metric(metric, regression, costs), _estimators(learners, regression, costs, n_jobs)
+    splitter = folds if isinstance(folds, str) else groups
+    examples, report, left_out = screened(X, y, sample_weight, regression=regression, use=use, groups=splitter)
+    plan = plan_folds(examples, folds, groups=groups, order=order, seed=seed_of(random_state))
+    trial = Trial(examples, plan, cost_matrix(costs, examples.classes))
     outcomes = trial.run(estimators, fold_map, n_jobs)
     failures = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
     results = trial.baselines() | {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
@@ -232,22 +223,6 @@ def _estimators(learners: Any, regression: bool, costs: Any, n_jobs: int | None)
 
 def _titled(learners: Iterable[Any]) -> dict[str, Any]:
     return {learner if isinstance(learner, str) else " ".join(repr(learner).split()): learner for learner in learners}
-
-
-def _plan(examples: Examples, n_given: int, folds: Any, groups: Any, order: Any, seed: int) -> Folds:
-    def cells(given: Any, role: str) -> Cells:
-        if isinstance(given, str):
-            return examples.columns[examples.names.index(find_columns([given], examples.names, role)[0])]
-        if np.ndim(given) != 1 or size_of(found := cells_of(given, role)) != n_given:
-            raise ParameterError(f"{role} must name a column, or have one value for each of the {n_given:,} rows.")
-        return take(found, examples.rows)
-
-    if isinstance(folds, str) or np.ndim(folds):
-        if groups is not None or order is not None:
-            raise ParameterError("folds already gives each row's fold. Leave out groups and order.")
-        return given_folds(cells(folds, "folds"))
-    by_group = None if groups is None else cells(groups, "groups")
-    return make_folds(examples, folds, seed, by_group, None if order is None else cells(order, "order"))
 
 
 def _best_first(results: dict[str, Validation], metric: str) -> dict[str, Validation]:

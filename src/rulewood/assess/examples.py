@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewood.runtime.arrays import Floats, Longs
-from rulewood.runtime.errors import DataError, suggestion
+from rulewood.runtime.arrays import Flags, Floats
+from rulewood.runtime.errors import DataError, ParameterError, suggestion
 from rulewood.table import targets
-from rulewood.table.cells import Cells, Ordered, take
+from rulewood.table.cells import Cells, Ordered, cells_of, size_of, take
 from rulewood.table.frames import Frame, as_frame, is_pandas
 from rulewood.table.schema import Label, Schema, match_names
 
@@ -29,8 +29,8 @@ class Examples:
     """Positions in ``classes``, or the numeric targets."""
     weights: Floats
     """All above zero."""
-    rows: Longs
-    """Where each row is in the user's table, which may also have rows of weight zero."""
+    present: Flags
+    """Which rows of the user's table these are: those of weight zero are absent."""
     from_pandas: bool = False
     hidden: frozenset[str] = frozenset()
     """Columns that learners see as empty, which leaves the others' positions as they are."""
@@ -58,8 +58,23 @@ class Examples:
 
         return Frame(self.names, True, len(rows), column)
 
+    def cells_for(self, given: Any, role: str) -> Cells:
+        """A column by its name, or the user's own value for each row."""
+        if isinstance(given, str):
+            return self.columns[self.names.index(find_columns([given], self.names, role)[0])]
+        if np.ndim(given) != 1 or size_of(cells := cells_of(given, role)) != len(self.present):
+            raise ParameterError(
+                f"{role} must name a column, or have a value for each of the {len(self.present):,} rows."
+            )
+        return take(cells, np.flatnonzero(self.present))
+
     def without(self, names: Collection[str]) -> "Examples":
         return replace(self, hidden=self.hidden.union(names))
+
+    def compacted(self) -> "Examples":
+        """With the hidden columns gone altogether."""
+        shown = {name: cells for name, cells in zip(self.names, self.columns, strict=True) if name not in self.hidden}
+        return replace(self, names=list(shown), columns=list(shown.values()), hidden=frozenset())
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str], role: str) -> list[str]:
@@ -82,5 +97,6 @@ def examples_of(X: Any, y: Any, sample_weight: Any = None, *, regression: bool =
     if len(rows) < frame.n_rows:
         cells, columns = take(cells, rows), [take(column, rows) for column in columns]
     classes, encoded = ((), targets.encode_numbers(cells)) if regression else targets.encode_labels(cells)
+    present = weights > 0
     target, weights = targets.target_name(y, regression), targets.on_row_scale(weights[rows])
-    return Examples(frame.names, columns, target, classes, encoded, weights, rows, is_pandas(X))
+    return Examples(frame.names, columns, target, classes, encoded, weights, present, is_pandas(X))

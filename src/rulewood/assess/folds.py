@@ -41,28 +41,29 @@ class Folds:
         return f"{len(self)} {self.kind} folds"
 
 
-def make_folds(
-    examples: Examples, n_folds: Any = None, seed: int = 0, groups: Cells | None = None, order: Cells | None = None
-) -> Folds:
-    """At most ``n_folds`` folds: fewer where there are too few rows, groups or moments."""
-    if n_folds is None:
-        n_folds = 10 if examples.n_rows <= _ROWS_FOR_FEWER_FOLDS else 5
-    if not isinstance(n_folds, Integral) or n_folds < 2:
-        raise ParameterError(f"folds is {n_folds!r}. It must be a whole number, 2 or more.")
-    n_folds = min(int(n_folds), examples.n_rows)
-    if groups is not None and order is not None:
-        raise ParameterError("Folds can keep groups together or follow time order, but not both. Choose one.")
+def plan_folds(examples: Examples, folds: Any = None, *, groups: Any = None, order: Any = None, seed: int = 0) -> Folds:
+    """``folds`` is the most to make: too few rows, groups or moments give fewer. Or it gives each row's fold.
+
+    What is given for each row may also be the name of a column.
+    """
+    is_given = isinstance(folds, str) or np.ndim(folds) > 0
+    if is_given + (groups is not None) + (order is not None) > 1:
+        raise ParameterError("Folds can be given, or keep groups together, or follow time order. Choose one of these.")
+    if is_given:
+        codes = as_coded(examples.cells_for(folds, "folds")).codes
+        return _checked(Folds("given", _ranks(codes, "fold")), "two folds")
+    if folds is None:
+        folds = 10 if examples.n_rows <= _ROWS_FOR_FEWER_FOLDS else 5
+    if not isinstance(folds, Integral) or folds < 2:
+        raise ParameterError(f"folds is {folds!r}. It must be a whole number, 2 or more.")
+    n_folds = min(int(folds), examples.n_rows)
     if groups is not None:
-        return _checked(Folds("grouped", _grouped(examples, groups, n_folds, seed)), "two groups")
+        of_row = _grouped(examples, examples.cells_for(groups, "groups"), n_folds, seed)
+        return _checked(Folds("grouped", of_row), "two groups")
     if order is not None:
-        return _checked(Folds("time-ordered", _in_order(order, n_folds)), "three distinct times")
+        return _checked(Folds("time-ordered", _in_order(examples.cells_for(order, "order"), n_folds)), "three times")
     data = Dataset(examples.outcome, np.empty((0, examples.n_rows)), examples.y, examples.weights)
     return _checked(Folds("stratified", data.folds(n_folds, seed)), "two rows")
-
-
-def given_folds(cells: Cells) -> Folds:
-    """One fold for each distinct value."""
-    return _checked(Folds("given", _ranks(as_coded(cells).codes, "fold")), "two folds")
 
 
 def _checked(folds: Folds, least: str) -> Folds:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.assess.examples import Examples
-from rulewood.runtime.arrays import Floats, Longs
+from rulewood.runtime.arrays import Flags, Floats, Longs
 from rulewood.table.cells import Cells, Coded, take
 
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS, _FEWEST_IN_CLASS, _MOST_CLASSES = 20, 5, 100
-_NEARLY_PERFECT, _STRONG = 0.96, 0.75
+_NEARLY_PERFECT, _NEARLY_A_COPY, _STRONG = 0.95, 0.85, 0.75
 _LEAD = 0.25  # A strong column stands alone if it leaves at most this share of the error that the next one leaves.
 
 
@@ -50,7 +50,9 @@ class Probe:
 
     def is_telling(self, cells: Cells) -> bool:
         """Whether the column may say anything about the target. In doubt, it does."""
-        return len(self.rows) < _FEWEST_ROWS or self.strength(cells).skill > 3 / math.sqrt(len(self.rows))
+        if len(self.rows) < _FEWEST_ROWS:
+            return True
+        return self.strength(cells).skill > 4 * math.sqrt((1 / self.sizes).sum()) / len(self.sizes)
 
     def _bins(self, cells: Cells) -> Longs:
         """Numbers are cut at each class's own quantiles, so classes that do not overlap never share a bin."""
@@ -60,7 +62,7 @@ class Probe:
         for part in np.split(values, self.sizes.cumsum()[:-1]):
             known = np.sort(part[~np.isnan(part)])
             n_bins = len(known) // 4 if not self.n_classes else math.isqrt(len(known) // self.n_classes)
-            edges.append(known[:: max(1, -(-len(known) // max(1, min(n_bins, 500))))])
+            edges.append(known[:: max(1, -(-len(known) // min(max(3, n_bins), 500)))])
         return np.where(np.isnan(values), -1, np.unique(np.concatenate(edges)).searchsorted(values, side="right"))
 
     def _classifying(self, bins: Longs) -> Strength:
@@ -79,11 +81,14 @@ class Probe:
         return Strength(1 - left, 1 - math.sqrt(left))
 
 
-def likely_leaks(skills: Floats) -> list[int]:
-    """The columns that are nearly perfect alone, or strong and far ahead: honest strong columns come in company."""
+def likely_leaks(skills: Floats, mirrors: Flags) -> list[int]:
+    """The columns that are nearly perfect alone, or strong and far ahead: honest strong columns come in company.
+
+    ``mirrors`` marks those with one value for each class, which need only look like an untidy copy of the target.
+    """
     order = np.argsort(-skills, kind="stable").tolist()
-    leaks = [position for position in order if skills[position] >= _NEARLY_PERFECT]
-    rest = order[len(leaks) :]
+    is_leak = skills >= np.where(mirrors, _NEARLY_A_COPY, _NEARLY_PERFECT)
+    leaks, rest = [at for at in order if is_leak[at]], [at for at in order if not is_leak[at]]
     if rest and skills[rest[0]] >= _STRONG:
         runner_up = max(0.0, skills[rest[1]]) if len(rest) > 1 else 0.0
         if 1 - skills[rest[0]] <= _LEAD * (1 - runner_up):

@@ -1,8 +1,9 @@
-"""Results as aligned plain text."""
+"""Results as aligned plain text, and as plain values for JSON."""
 
 import math
 import unicodedata
 from collections.abc import Collection, Sequence
+from typing import Any
 
 _WIDEST_PADDED = 48  # One long name should not push every other row's figures off the screen.
 
@@ -32,3 +33,17 @@ def number_text(value: float, style: str) -> str:
 
 def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
+
+
+def records(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def json_ready(value: Any) -> Any:
+    """With plain values for NumPy's, and None for the numbers that JSON lacks."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

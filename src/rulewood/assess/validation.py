@@ -4,7 +4,6 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -15,7 +14,9 @@ from sklearn.base import clone
 from rulewood.assess import statistics
 from rulewood.assess.examples import Examples
 from rulewood.assess.folds import Folds
-from rulewood.assess.metrics import METRICS, Scores, baseline_rules, json_ready, new_tally
+from rulewood.assess.metrics import METRICS, Scores
+from rulewood.assess.tallies import baseline_rules, new_tally
+from rulewood.assess.text import json_ready
 from rulewood.models.decision import decide
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats, Ints
@@ -77,16 +78,6 @@ class Validation:
         return f"{self.name}: {self.size_text}\n\n{self.scores}"
 
 
-class _CompilingOnly(progress.Listener):
-    """Keeps a learner's own bars out from under the bar of the folds."""
-
-    def __init__(self, outer: progress.Listener) -> None:
-        self.outer = outer
-
-    def compiling(self) -> None:
-        self.outer.compiling()
-
-
 def _for_classes(estimator: "Estimator", present: tuple[Label, ...], classes: tuple[Label, ...]) -> "Estimator":
     """A copy whose costs and class weights do not name the rare classes that a fold lacks."""
     absent = set(classes) - set(present)
@@ -115,7 +106,7 @@ def fit_fold(examples: Examples, folds: Folds, job: "tuple[Estimator, int]") -> 
         present = tuple(examples.classes[place] for place in places) if examples.classes else ()
         estimator = _for_classes(estimator, present, examples.classes)
         began = time.perf_counter()
-        with progress.listening(_CompilingOnly(progress.current())):
+        with progress.without_tasks():
             estimator.fit(examples.frame(training), examples.labels(training), examples.weights[training])
         seconds, model = time.perf_counter() - began, estimator.model_
         own = model.outputs(model.encode(examples.frame(test), estimator.n_jobs).values, estimator.n_jobs)
@@ -144,7 +135,9 @@ class Trial:
         results: dict[str, Validation | str] = {}
         n_folds, fit = len(self.folds), partial(fit_fold, self.examples, self.folds)
         jobs = [(estimator, fold) for estimator in learners.values() for fold in range(n_folds)]
-        with _without_notices(), progress.task("Cross-validating", len(jobs)) as advance:
+        # Every fold would repeat the notices, and a level that only its test rows have is no news.
+        quiet = warnings.catch_warnings(action="ignore", category=RulewoodWarning)
+        with quiet, progress.task("Cross-validating", len(jobs)) as advance:
 
             def counted(result: Tested | str) -> Tested | str:
                 advance(1)
@@ -194,11 +187,6 @@ class Trial:
         scores = _with_fold_intervals(self._scores(rows, outputs[rows], choices[rows]), by_fold, self.folds.test_ratio)
         size, seconds = np.mean([fit.size for fit in fits]), np.median([fit.seconds for fit in fits])
         return Validation(name, scores, by_fold, outputs, choices, float(size), fits[0].size_unit, float(seconds))
-
-
-def _without_notices() -> AbstractContextManager[Any]:
-    """Every fold would repeat them, and a level that only its test rows have is no news."""
-    return warnings.catch_warnings(action="ignore", category=RulewoodWarning)
 
 
 def _with_fold_intervals(pooled: Scores, by_fold: dict[str, Floats], test_ratio: float) -> Scores:

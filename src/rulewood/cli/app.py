@@ -10,11 +10,21 @@ import typer
 
 import rulewood
 from rulewood.cli import terminal
+from rulewood.cli.check import check
+from rulewood.cli.compare import compare
+from rulewood.cli.evaluate import evaluate
+from rulewood.cli.predict import predict
 from rulewood.cli.show import show
+from rulewood.cli.train import train
 from rulewood.runtime.errors import RulewoodError
 
 COMMANDS = [
+    train,
+    predict,
     show,
+    evaluate,
+    check,
+    compare,
 ]
 
 

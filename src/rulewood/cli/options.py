@@ -29,6 +29,14 @@ Costs = Annotated[
     Option("--cost", metavar="ACTUAL:PREDICTED=N", help="The cost of one kind of error; the others cost 1."),
 ]
 
+Folds = Annotated[
+    int | None, Option("--folds", metavar="N", min=2, help="Folds of cross-validation: 10, or 5 past 100,000 rows.")
+]
+Group = Annotated[str | None, Option("--group", metavar="COL", help="Keep rows that share this value in one fold.")]
+Order = Annotated[str | None, Option("--order", metavar="COL", help="Test only on rows that are later in this column.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Deals the folds and the sample.")]
+Sample = Annotated[int | None, Option("--sample", metavar="N", min=1, help="Use N rows, drawn at random.")]
+
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file instead of standard output.")

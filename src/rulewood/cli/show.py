@@ -1,14 +1,18 @@
 """``rulewood show``."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from rulewood.assess.text import number_text, records, table_text
 from rulewood.cli import options, terminal
 from rulewood.cli.paths import load_model
 
 if TYPE_CHECKING:
     from rulewood.models.model import Model
+
+_STYLES = {"coverage": ".1%", "accuracy": ".1%", "lift": ".2f", "prediction": ".6g"}
 
 
 def show(
@@ -16,17 +20,45 @@ def show(
     rules: Annotated[bool, Option("--rules", help="List the rules, with coverage, accuracy and lift.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Print a saved model."""
+    """Print a saved model in full."""
     from rulewood.explain.describe import describe
+    from rulewood.explain.rule_table import rule_table
 
     model = load_model(model_file)
     if as_json:
-        terminal.say_json(model_summary(model))
+        terminal.say_json(model_summary(model) | ({"rules": records(rule_table(model))} if rules else {}))
     else:
-        terminal.say(describe(model))
+        terminal.say(_rules_text(rule_table(model)) if rules else describe(model))
 
 
-def model_summary(model: "Model") -> dict[str, Any]:
+def model_summary(model: "Model", max_lines: int | None = None) -> dict[str, Any]:
     from rulewood.explain.describe import describe
 
-    return {"learner": model.learner, "text": describe(model)}
+    schema, (size, unit) = model.schema, model.shape.size()
+    return {
+        "learner": model.learner,
+        "target": schema.target,
+        "classes": schema.classes,
+        "size": size,
+        "size_unit": unit,
+        "columns": [asdict(column) for column in schema.columns],
+        "used_columns": [schema.names[position] for position in model.shape.used_columns()],
+        "text": describe(model, max_lines),
+    }
+
+
+def _rules_text(columns: dict[str, Any]) -> str:
+    """The rule comes last, since it may be of any length."""
+    from rulewood.explain.wording import amount_text, level_label
+    from rulewood.table.schema import level_text
+
+    def cell(name: str, value: Any) -> str:
+        if name in _STYLES:
+            return number_text(value, _STYLES[name])
+        return (
+            amount_text(value) if name == "rows" else level_label(level_text(value)) if name == "class" else str(value)
+        )
+
+    names = [*(name for name in columns if name != "rule"), "rule"]
+    rows = [[cell(name, row[name]) for name in names] for row in records(columns)]
+    return table_text([names, *rows], left=(0, len(names) - 1))

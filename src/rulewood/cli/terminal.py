@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import re
 import shutil
 import sys
@@ -12,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from rulewood.assess.text import json_ready
 from rulewood.runtime import progress
 from rulewood.runtime.errors import RulewoodWarning
 
@@ -29,16 +29,12 @@ def say(text: str = "") -> None:
 
 def say_json(result: Any) -> None:
     """One JSON document. NumPy values become plain ones, and numbers that JSON lacks become null."""
-    print(json.dumps(_plain(result), indent=2, default=str), flush=True)
+    print(json.dumps(json_ready(result), indent=2, default=str), flush=True)
 
 
-def _plain(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def report(result: Any, as_json: bool) -> None:
+    """Print a result that has ``to_dict``."""
+    say_json(result.to_dict()) if as_json else say(str(result))
 
 
 def note(text: str) -> None:

@@ -37,3 +37,16 @@ def listening(listener: Listener) -> Iterator[None]:
 def task(label: str, total: float) -> AbstractContextManager[Advance]:
     """Open a piece of work of size ``total``; call the result with each amount done. Tasks may nest."""
     return current().task(label, total)
+
+
+class _CompilingOnly(Listener):
+    def __init__(self, outer: Listener) -> None:
+        self.outer = outer
+
+    def compiling(self) -> None:
+        self.outer.compiling()
+
+
+def without_tasks() -> AbstractContextManager[None]:
+    """Keep the enclosed work's tasks from the listener."""
+    return listening(_CompilingOnly(current()))

@@ -1,0 +1,96 @@
+"""``rulewood predict``."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from rulewood.cli import options, terminal
+from rulewood.cli.paths import check_output, load_model, scoring_batches
+from rulewood.cli.reading import ReadOptions, reads_tables
+from rulewood.runtime import progress
+from rulewood.runtime.errors import ParameterError, listing
+from rulewood.runtime.files import whole_file
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rulewood.models.model import Model
+    from rulewood.runtime.arrays import Floats
+
+
+@reads_tables
+def predict(
+    model_file: options.ModelFile,
+    file: options.TableFile,
+    keep: Annotated[
+        list[str] | None, Option("--keep", metavar="COL", help="Copy this column to the output. May be repeated.")
+    ] = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Write each row's prediction and probabilities, for a table of any size."""
+    output = None if output == Path("-") else output
+    check_output(output, model_file, file)
+
+    from rulewood.table.writing import write_batches
+
+    frames = _predictions(load_model(model_file), file, reading, list(dict.fromkeys(keep or ())))
+    on_screen = output is None and sys.stdout.isatty()
+    with progress.without_tasks() if on_screen else nullcontext():
+        frames = map(_printable, frames) if on_screen else frames
+        _write_json(frames, output) if as_json else write_batches(frames, output)
+
+
+def _predictions(model: "Model", file: str, reading: ReadOptions, keep: Sequence[str]) -> Iterator["pl.DataFrame"]:
+    import polars as pl
+
+    from rulewood.assess.evaluation import Scorer
+    from rulewood.table.reading import kept_columns
+
+    scorer = Scorer(model)
+    for batch in scoring_batches(model, file, reading, keep=keep):
+        _, outputs = scorer(batch)
+        kept, results = kept_columns(batch, keep) if keep else pl.DataFrame(), _result_columns(model, outputs)
+        if clashes := [column.name for column in results if column.name in kept.columns]:
+            raise ParameterError(f"--keep names {listing(clashes)}, as the output does. Rename it in {file}.")
+        yield pl.DataFrame([*kept, *results])
+    scorer.finish()
+
+
+def _result_columns(model: "Model", outputs: "Floats") -> list["pl.Series"]:
+    import polars as pl
+
+    schema = model.schema
+    if schema.is_regression:
+        return [pl.Series("prediction", outputs[:, 0])]
+    probabilities = [pl.Series(f"p_{name}", outputs[:, place]) for place, name in enumerate(schema.class_names)]
+    return [pl.Series("prediction", list(schema.classes)).gather(model.decide(outputs)), *probabilities]
+
+
+def _printable(frame: "pl.DataFrame") -> "pl.DataFrame":
+    import polars as pl
+
+    def shown(column: pl.Series) -> pl.Series:
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            column = pl.Series(column.name, [text and terminal.printable(text) for text in column], dtype=pl.String)
+        return column.alias(terminal.printable(column.name))
+
+    return pl.DataFrame([shown(column) for column in frame])
+
+
+def _write_json(frames: Iterable["pl.DataFrame"], output: Path | None) -> None:
+    """One array, with an object for each row."""
+    with nullcontext(sys.stdout.buffer) if output is None else whole_file(output) as stream:
+        opening = b"["
+        for frame in frames:
+            if frame.height:
+                stream.write(opening + b"\n" + frame.write_ndjson().encode().rstrip(b"\n").replace(b"\n", b",\n"))
+                opening = b","
+        stream.write(b"[]\n" if opening == b"[" else b"\n]\n")
+        stream.flush()

@@ -1,0 +1,120 @@
+"""A file as a labelled table: the target and weights apart, and the rows without a label gone."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rulewood.assess.examples import find_columns
+from rulewood.runtime.arrays import Floats
+from rulewood.runtime.errors import DataError, ParameterError, notice
+from rulewood.table.reading import ReadOptions, estimate_size, read_batches, read_table
+
+_COPIES = 3  # Training holds about this many copies of the table as float64, beside the table as it was read.
+
+
+class Labelled(NamedTuple):
+    X: pl.DataFrame
+    y: pl.Series
+    weights: Floats | None
+
+
+def read_labelled(
+    file: str,
+    reading: ReadOptions,
+    target: str,
+    *,
+    drop: Sequence[str] | None = None,
+    weights: str | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+) -> Labelled:
+    _check_memory(file, reading, sample, len(drop or ()))
+    table = _sampled(read_batches(file, options=reading), sample, seed) if sample else read_table(file, options=reading)
+    labelled = split_labelled(table, file, target, weights)
+    dropped = find_columns(drop or (), table.columns, f"{file}: --drop")
+    if labelled.y.name in dropped:
+        raise ParameterError(f"--drop names the target, {labelled.y.name!r}. Leave that option out.")
+    if not len(labelled.y):
+        raise DataError(f"{file} has no row with a value of {labelled.y.name!r}. Use a labelled table.")
+    if set(labelled.X.columns) <= set(dropped):
+        raise DataError(f"{file} has no column to learn from beside {labelled.y.name!r}. Add one, or drop fewer.")
+    if labelled.weights is not None and not labelled.weights.any():
+        raise DataError(f"{file}: every weight in {weights!r} is zero. At least one must be above zero.")
+    announce_unlabelled(table.height - len(labelled.y), table.height, labelled.y.name)
+    return labelled._replace(X=labelled.X.drop(dropped, strict=False))
+
+
+def split_labelled(table: pl.DataFrame, file: str, target: str, weights: str | None, first_row: int = 0) -> Labelled:
+    y = table[find_columns([target], table.columns, f"{file}: --target")[0]]
+    known = (y.fill_nan(None) if y.dtype.is_float() else y).is_not_null()
+    apart, amounts = [y.name], None
+    if weights is not None:
+        apart += find_columns([weights], table.columns, f"{file}: --weights")
+        if apart[0] == apart[1]:
+            raise ParameterError(f"--weights names the target, {y.name!r}. Name another column.")
+        amounts = _weights(table[apart[1]], known.to_numpy(), file, first_row)
+    X = pl.DataFrame([column for column in table if column.name not in apart])
+    if known.all():
+        return Labelled(X, y, amounts)
+    return Labelled(X.filter(known) if X.width else X, y.filter(known), amounts)
+
+
+def _weights(column: pl.Series, known: np.ndarray, file: str, first_row: int) -> Floats:
+    numbers = column if column.dtype.is_numeric() else column.cast(pl.String).str.strip_chars()
+    amounts = numbers.cast(pl.Float64, strict=False).to_numpy()
+    if (bad := known & ~(np.isfinite(amounts) & (amounts >= 0))).any():
+        row = int(bad.argmax())
+        raise DataError(
+            f"{file}: the weight {column.name!r} is {'missing' if column[row] is None else repr(column[row])} in data "
+            f"row {first_row + row + 1:,}. Weights must be finite numbers, 0 or more."
+        )
+    return amounts[known]
+
+
+def announce_unlabelled(n_unlabelled: int, n_rows: int, target: str) -> None:
+    if n_unlabelled:
+        notice(f"Dropped {n_unlabelled:,} of {n_rows:,} rows, in which the target {target!r} is missing.")
+
+
+def _sampled(batches: Iterable[pl.DataFrame], size: int, seed: int) -> pl.DataFrame:
+    """The rows with the least random keys, in file order. Only those and one batch are ever held."""
+    generator, keys, parts, n_rows = np.random.default_rng(seed), np.empty(0), [], 0
+    for batch in batches:
+        n_rows += batch.height
+        parts, keys = [pl.concat([*parts, batch])], np.append(keys, generator.random(batch.height))
+        if len(keys) > size:
+            kept = np.sort(keys.argpartition(size)[:size])
+            parts, keys = [parts[0][kept].rechunk()], keys[kept]
+    if n_rows > size:
+        notice(f"Using a random sample of {size:,} of the {n_rows:,} rows.")
+    return parts[0]
+
+
+def memory_limit() -> int:
+    """The machine's memory, or its container's if that is less."""
+    limits = [sys.maxsize]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(OSError, ValueError):  # No control group, or "max".
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)
+
+
+def _check_memory(file: str, reading: ReadOptions, sample: int | None, n_dropped: int) -> None:
+    path, limit = Path(file), memory_limit()
+    if file == "-" or (path.exists() and not (path.is_file() or path.is_dir())):  # A stream can be read only once.
+        return
+    n_rows, n_columns, n_bytes = estimate_size(file, reading)
+    a_row = n_bytes / max(1, n_rows) + _COPIES * 8 * max(1, n_columns - n_dropped)
+    if (need := a_row * min(n_rows, sample or n_rows)) > limit:
+        fitting = int(float(f"{limit / 2 / a_row:.1g}"))
+        raise DataError(
+            f"{file} has about {n_rows:,} rows of {n_columns:,} columns. Training would need about {need / 1e9:,.1f} GB "
+            f"of memory, and there is {limit / 1e9:,.1f} GB. Use some of the rows, with --sample {max(1, fitting)}."
+        )

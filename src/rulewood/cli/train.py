@@ -1,0 +1,95 @@
+"""``rulewood train``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from rulewood.cli import options, terminal
+from rulewood.cli.paths import check_output
+from rulewood.cli.reading import ReadOptions, reads_tables
+from rulewood.cli.settings import make_estimator, parse_costs
+from rulewood.cli.show import model_summary
+from rulewood.estimators.catalog import LEARNERS
+from rulewood.runtime.errors import ParameterError, notice
+
+if TYPE_CHECKING:
+    from rulewood.assess.validation import Trial
+    from rulewood.estimators.base import Estimator
+
+
+@reads_tables
+def train(
+    file: options.TableFile,
+    target: options.Target,
+    learner: Annotated[
+        str | None, Option("--learner", "-l", metavar="NAME", help=f"{', '.join(LEARNERS)}. The default is tree.")
+    ] = None,
+    settings: options.Settings = None,
+    drop: options.Drop = None,
+    use: options.Use = None,
+    weights: options.Weights = None,
+    regression: options.Regression = False,
+    cost: options.Costs = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = None,
+    no_cv: Annotated[bool, Option("--no-cv", help="Skip the cross-validation.")] = False,
+    folds: options.Folds = None,
+    group: options.Group = None,
+    order: options.Order = None,
+    sample: options.Sample = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Learn a model from a table, print it, and cross-validate it."""
+    check_output(output, file)
+    learner = learner or ("cart" if regression else "tree")
+    estimator = make_estimator(learner, settings, regression=regression)
+
+    from rulewood.assess.checking import screened
+    from rulewood.assess.folds import plan_folds
+    from rulewood.assess.validation import Trial
+    from rulewood.cli.tables import read_labelled
+
+    X, y, amounts = read_labelled(file, reading, target, drop=drop, weights=weights, sample=sample, seed=seed)
+    examples, report, left_out = screened(X, y, amounts, regression=regression, use=use or (), groups=group)
+    if cost:
+        if getattr(estimator, "costs", None) is not None:
+            raise ParameterError("--cost and --set costs say the same thing. Keep one.")
+        estimator.set_params(costs=parse_costs(cost, examples.classes))
+    skipped = no_cv or examples.n_rows < 2
+    plan = None if skipped else plan_folds(examples, folds, groups=group, order=order, seed=seed)
+    examples = examples.compacted()
+    if report.leaks:
+        terminal.note(report.leak_text()) if as_json else terminal.say(report.leak_text() + "\n")
+    for finding in (*report.found("rare_classes"), *report.found("imbalance")) if not cost else ():
+        notice(finding.message)
+
+    estimator.fit(X[examples.names], y, amounts)
+    if output is not None:
+        estimator.save(output)
+        terminal.note(f"Saved the model as {output}.")
+    trial = None if plan is None else Trial(examples, plan, estimator.model_.costs)
+    if as_json:
+        checked = {"leaks": report.leaks, "left_out": left_out, "findings": report.to_dict()["findings"]}
+        validation = _validated(trial, learner, estimator)[1]
+        terminal.say_json(checked | model_summary(estimator.model_) | {"cross_validation": validation})
+    else:
+        terminal.say(estimator.describe(terminal.screen_lines()))
+        if text := _validated(trial, learner, estimator)[0]:
+            terminal.say(f"\n{text}")
+
+
+def _validated(trial: "Trial | None", name: str, estimator: "Estimator") -> tuple[str, dict[str, Any] | None]:
+    """The cross-validation, as text and for JSON. The model stands even if a fold fails."""
+    if trial is None:
+        return "", None
+    result = trial.run({name: estimator}, n_jobs=estimator.n_jobs)[name]
+    if isinstance(result, str):
+        notice(f"The cross-validation failed: {result}")
+        return "", None
+    baselines = {title: baseline.scores for title, baseline in trial.baselines().items()}
+    plain = {"folds": len(trial.folds), "fold_kind": trial.folds.kind, **result.to_dict()}
+    plain["baselines"] = {title: scores.to_dict() for title, scores in baselines.items()}
+    return f"Cross-validated on {trial.folds}\n\n{result.scores.text_beside(baselines)}", plain
