@@ -7,3 +7,5 @@ MAX_CLASSES = 10_000
 MAX_MODEL_BYTES = 8 * 2**30  # A model file's arrays, unpacked.
 MAX_DOCUMENT_BYTES = 256 * 2**20  # A model file's JSON document, unpacked.
 MAX_NETWORK_CELLS = 2**26  # The width of a Bayesian network: the numbers held to answer one query (512 MiB).
+MAX_LINE_BYTES = 64 * 2**20  # One line of a CSV file.
+MAX_SPARSE_CELLS = 500_000_000  # Rows times columns of a sparse ARFF file, which is read into a dense table.

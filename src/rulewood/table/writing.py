@@ -1,18 +1,78 @@
 """Result tables out: CSV that is safe to open in a spreadsheet, or Parquet."""
 
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
+from rulewood.runtime.errors import ParameterError
 from rulewood.runtime.files import PathLike, whole_file
+
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_HARMLESS = r"^ *(?:[+-]+|[=@]|[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?) *$"  # Bare signs and numbers call nothing.
+_NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".arff", ".json", ".gz", ".zip")
 
 
 def write_batches(batches: Iterable[pl.DataFrame], path: PathLike | None = None) -> int:
-    table = pl.concat(batches)
-    if path is None:
-        sys.stdout.write(table.write_csv())
+    """Write frames with the same columns as one table, and return its number of rows.
+
+    The extension chooses Parquet, TSV or CSV; None or "-" is CSV on standard output.
+    A file appears whole or not at all.
+    """
+    if path is None or str(path) == "-":
+        return _write_text(batches, ",", _print)
+    suffix = Path(path).suffix.lower()
+    if suffix in _NOT_WRITTEN:
+        raise ParameterError(f"{path}: {suffix} files cannot be written. End the name in .csv, .tsv or .parquet.")
+    with whole_file(path) as file:
+        if suffix in (".parquet", ".pq"):
+            return _write_parquet(batches, file, Path(path))
+        return _write_text(batches, "\t" if suffix in (".tsv", ".tab") else ",", lambda text: file.write(text.encode()))
+
+
+def _print(text: str) -> None:
+    """As UTF-8 whatever the locale, so that redirected output equals the file."""
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode())
     else:
-        with whole_file(path) as file:
-            (table.write_parquet if str(path).endswith(".parquet") else table.write_csv)(file)
-    return table.height
+        sys.stdout.write(text)
+    sys.stdout.flush()
+
+
+def _write_text(batches: Iterable[pl.DataFrame], separator: str, write: Callable[[str], object]) -> int:
+    n_rows = 0
+    for index, batch in enumerate(batches):
+        if not index:
+            names = _defused(pl.Series(batch.columns, dtype=pl.String))
+            write(pl.DataFrame([names.to_list()], orient="row").write_csv(separator=separator, include_header=False))
+        texts = [column for column in batch if column.dtype in (pl.String, pl.Categorical, pl.Enum)]
+        safe = batch.with_columns(_defused(column.cast(pl.String)) for column in texts)
+        write(safe.write_csv(separator=separator, include_header=False))
+        n_rows += batch.height
+    return n_rows
+
+
+def _defused(text: pl.Series) -> pl.Series:
+    """A leading apostrophe makes a spreadsheet show a formula instead of running it."""
+    risky = text.str.contains(_FORMULA)
+    if not risky.any():
+        return text
+    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text).alias(text.name)
+
+
+def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO, path: Path) -> int:
+    """polars cannot append to a Parquet file, so the batches wait on disk: beside it, as /tmp may be in memory."""
+    parts: list[Path] = []
+    n_rows = 0
+    beside = path.resolve().parent if path.is_file() or not path.exists() else None
+    with tempfile.TemporaryDirectory(prefix=".rulewood-", dir=beside) as folder:
+        for batch in batches:
+            parts.append(Path(folder) / f"{len(parts)}.parquet")
+            batch.write_parquet(parts[-1], compression="lz4", statistics=False)
+            n_rows += batch.height
+        (pl.scan_parquet(parts, glob=False) if parts else pl.LazyFrame()).sink_parquet(file)
+    return n_rows

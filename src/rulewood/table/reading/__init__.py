@@ -1,15 +1,22 @@
-"""Table files in, polars frames out."""
+"""Table files in, polars frames out.
+
+A CSV file or sheet is first a grid of text (``delimited``, ``workbook``). ``header`` and ``body`` find the table in it.
+Its columns are then typed by what they hold (``inference``) or by a fitted model's schema (``conforming``).
+Parquet, ARFF and C4.5 files bring their own types. ``tables`` ties these together; it loads only when a file is read.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
+from rulewood.runtime.errors import ParameterError, suggestion
 from rulewood.runtime.files import PathLike
 from rulewood.table.reading.options import ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from rulewood.table.reading.sizes import Size
     from rulewood.table.schema import Schema
 
 __all__ = ["ReadOptions", "estimate_size", "kept_columns", "read_batches", "read_table"]
@@ -24,11 +31,26 @@ def read_table(
     options: ReadOptions | None = None,
     **settings: Any,
 ) -> "pl.DataFrame":
-    import polars as pl
+    """Read CSV, TSV, Parquet, a workbook, ARFF or C4.5 data.
 
-    return (
-        pl.read_parquet(source) if Path(source).suffix == ".parquet" else pl.read_csv(source, infer_schema_length=None)
-    )
+    Parameters
+    ----------
+    source : path
+        A file, a folder, a glob, or "-" for CSV on standard input.
+    schema : Schema, optional
+        A fitted model's ``schema_``. Its columns and target get the names, types and spellings that they had in
+        training; any other column comes as it is written.
+    needed : collection of str, optional
+        With a schema: the columns that must be there. Only these are converted.
+    keep : sequence of str
+        Columns to carry along exactly as written, for ``kept_columns``.
+    options, **settings
+        A ``ReadOptions``, or its fields as keywords: ``sheet="2024"``, ``decimal=","``, ``text=["zip"]``.
+    """
+    from rulewood.table.reading import tables
+
+    with tables.opened(source, _settled(options, settings), schema, keep) as files:
+        return tables.stacked(list(tables.batches(files, needed, whole=True)))
 
 
 def read_batches(
@@ -40,12 +62,37 @@ def read_batches(
     options: ReadOptions | None = None,
     **settings: Any,
 ) -> "Iterator[pl.DataFrame]":
-    yield read_table(source, schema=schema, needed=needed, keep=keep, options=options, **settings)
+    """The rows of ``read_table`` in one or more frames.
+
+    Parquet, and CSV with a schema, take constant memory. Without a schema a CSV column's type depends on all of its
+    cells, so the table comes as one batch.
+    """
+    from rulewood.table.reading import tables
+
+    with tables.opened(source, _settled(options, settings), schema, keep) as files:
+        yield from tables.batches(files, needed, whole=False)
 
 
 def kept_columns(table: "pl.DataFrame", keep: Sequence[str]) -> "pl.DataFrame":
-    return table.select(keep)
+    """The columns that were read with ``keep``, exactly as the file has them."""
+    from rulewood.table.reading import tables
+
+    return tables.kept_columns(table, keep)
 
 
-def estimate_size(source: PathLike, options: ReadOptions | None = None) -> Any:
-    raise NotImplementedError
+def estimate_size(source: PathLike, options: ReadOptions | None = None) -> "Size":
+    """About how many rows a source has, and how much memory its table takes. It uses up a pipe."""
+    import warnings
+
+    from rulewood.table.reading import sizes, tables
+
+    with warnings.catch_warnings(action="ignore"), tables.opened(source, options or ReadOptions(), None, ()) as files:
+        return sizes.size_of(files)
+
+
+def _settled(options: ReadOptions | None, settings: dict[str, Any]) -> ReadOptions:
+    known = [field.name for field in fields(ReadOptions)]
+    for name in settings:
+        if name not in known:
+            raise ParameterError(f"There is no reading option {name!r}. {suggestion(name, known)}")
+    return replace(options or ReadOptions(), **settings)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulewood.runtime.errors import ParameterError
+from rulewood.table.reading.spelling import folded
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 
@@ -64,3 +65,7 @@ class ReadOptions:
                 f"--encoding is {self.encoding!r}, which is no text encoding. Try utf-8, cp1252, gbk or utf-16."
             ) from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+    def lists(self, setting: str, column: str) -> bool:
+        """Whether ``text`` or ``numbers`` names a column."""
+        return any(folded(name) == folded(column) for name in getattr(self, setting))

@@ -1,0 +1,62 @@
+"""A column of text as levels: one spelling for each."""
+
+from collections import defaultdict
+
+import polars as pl
+
+from rulewood.runtime.errors import listing, notice
+from rulewood.table.reading.blocks import sample
+from rulewood.table.reading.spelling import SPREADSHEET_ERRORS, folded, tidy
+
+_COMMON_ROWS, _COMMON_SHARE = 3, 0.15
+_MAY_BE_UNTIDY = r"^[ #]| $|^$|[^ -~]"
+
+
+def is_identifier_like(text: pl.Series) -> bool:
+    """Such a column is too varied to go through value by value, and its aB3 and Ab3 are two things."""
+    return text.count() > 5_000 and len(set(some := sample(text, 2_000))) > 0.95 * len(some)
+
+
+def level_or_none(cell: str) -> str | None:
+    level = tidy(cell)
+    return None if not level or level in SPREADSHEET_ERRORS else level
+
+
+def respelled(text: pl.Series, spellings: dict[str, str | None]) -> pl.Series:
+    changes = {cell: level for cell, level in spellings.items() if cell != level}
+    return text.replace(list(changes), pl.Series(list(changes.values()), dtype=pl.String)) if changes else text
+
+
+def tidied(text: pl.Series) -> pl.Series:
+    doubtful = text.filter(text.str.contains(_MAY_BE_UNTIDY)).unique()
+    return respelled(text, {cell: level_or_none(cell) for cell in doubtful})
+
+
+def merged_levels(text: pl.Series, distinct: list[str]) -> pl.Series:
+    """Spellings that differ only in case become the commonest, unless two of them are common."""
+    spellings = {cell: level_or_none(cell) for cell in distinct}
+    text = respelled(text, spellings)
+    groups = defaultdict(list)
+    for level in sorted(set(filter(None, spellings.values()))):
+        groups[folded(level)].append(level)
+    rivals = [group for group in groups.values() if len(group) > 1]
+    if not rivals:
+        return text
+    counts = dict(text.rename("level").value_counts().iter_rows())
+    merges: dict[str, str | None] = {}
+    apart = []
+    for group in rivals:
+        usual, *others = sorted(group, key=lambda level: -counts[level])
+        if counts[others[0]] >= max(_COMMON_ROWS, _COMMON_SHARE * sum(counts[level] for level in group)):
+            apart += [usual, *others]
+        else:
+            merges |= dict.fromkeys(others, usual)
+    if merges:
+        shown = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in list(merges.items())[:4])
+        notice(
+            f"Column {text.name!r}: read {shown}{', and so on' * (len(merges) > 4)}, in "
+            f"{sum(counts[rare] for rare in merges):,} row(s). To keep the spellings apart, pass --text {text.name!r}."
+        )
+    if apart:
+        notice(f"Column {text.name!r}: {listing(apart)} stay separate levels, as more than one spelling is common.")
+    return respelled(text, merges)
