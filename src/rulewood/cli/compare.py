@@ -17,7 +17,7 @@ Metric = Annotated[
     Option(
         "--metric",
         metavar="NAME",
-        help="Judge by accuracy, balanced-accuracy, auc, log-loss or cost; or rmse, mae or r2.",
+        help="accuracy, balanced-accuracy, auc, log-loss, cost, rmse, mae or r2.",
     ),
 ]
 

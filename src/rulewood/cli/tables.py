@@ -115,6 +115,6 @@ def _check_memory(file: str, reading: ReadOptions, sample: int | None, n_dropped
     if (need := a_row * min(n_rows, sample or n_rows)) > limit:
         fitting = int(float(f"{limit / 2 / a_row:.1g}"))
         raise DataError(
-            f"{file} has about {n_rows:,} rows of {n_columns:,} columns. Training would need about {need / 1e9:,.1f} GB "
+            f"{file} has about {n_rows:,} rows of {n_columns:,} columns. Training needs about {need / 1e9:,.1f} GB "
             f"of memory, and there is {limit / 1e9:,.1f} GB. Use some of the rows, with --sample {max(1, fitting)}."
         )
