@@ -7,12 +7,14 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package costs nothing.
 _MODULES = {
-    "runtime.errors": "DataError ExportError ModelFileError ParameterError RulewoodError RulewoodWarning",
+    "runtime.errors": "DataError ExportError ModelFileError ParameterError RuleSyntaxError RulewoodError"
+    " RulewoodWarning",
     "table.reading": "read_table",
     "estimators.storage": "load",
     "estimators.trees": "C45Classifier CARTClassifier CARTRegressor ID3Classifier",
     "estimators.one_page": "RuleSetClassifier TreeClassifier",
     "estimators.rules": "C45RulesClassifier CN2Classifier OneRClassifier PARTClassifier RipperClassifier",
+    "estimators.written_rules": "WrittenRules load_rules parse_rules",
     "estimators.bayes": "AODEClassifier BayesNetClassifier KDBClassifier NaiveBayesClassifier TANClassifier",
     "estimators.bayesian_network": "BayesianNetwork",
     "estimators.bagging": "BaggingClassifier BaggingRegressor RandomForestClassifier RandomForestRegressor",

@@ -98,13 +98,14 @@ def _declarations(model: Model, shape: RuleSet, names: list[str]) -> Iterator[st
 
 def _may_pass_unlisted(condition: Condition, model: Model) -> bool:
     """Whether the condition, as printed, has to tell a level that it does not name from an unseen one."""
-    shown = in_fewest_levels(condition, len(model.schema.columns[condition.column].levels))
+    shown = in_fewest_levels(condition, model.schema.columns[condition.column])
     return shown.negated or shown.or_missing or not shown.levels
 
 
 def _type_text(column: Column, needs_levels: bool) -> str:
     if not column.is_category:
         return column.kind if column.time_zone is None else f"{column.kind} in {level_label(column.time_zone)}"
-    if column.storage == "boolean" or not (needs_levels or len(column.levels) <= _MOST_LEVELS_LISTED):
+    is_short = column.lists_all_levels and len(column.levels) <= _MOST_LEVELS_LISTED
+    if column.storage == "boolean" or not (needs_levels or is_short):
         return column.storage
     return f"{column.storage} {{{', '.join(map(level_label, column.levels))}}}"

@@ -8,8 +8,9 @@ from rulewood.models.condition import Condition
 from rulewood.table.moments import moment_text
 from rulewood.table.schema import Column, Schema
 
-_KEYWORD = r"(?<!\S)(?:IF|AND|THEN|ELSE|is|in|or|not)(?!\S)"
-_AWKWARD_LEVEL = re.compile(rf"^$|^\s|\s$|[`,;{{}}()\[\]#\x00-\x1f\x7f-\x9f\u2028\u2029]|{_KEYWORD}")
+KEYWORD = r"(?<!\S)(?:IF|AND|OR|THEN|ELSE|is|in|or|not)(?!\S)"
+_SYNTAX = r"""^['"]|:(?!\S)|\s[<>=!]|[`,;{}()\[\]#]"""
+_AWKWARD_LEVEL = re.compile(rf"^$|^\s|\s$|[\x00-\x1f\x7f-\x9f\u2028\u2029]|{_SYNTAX}|{KEYWORD}")
 _AWKWARD_NAME = re.compile(rf"{_AWKWARD_LEVEL.pattern}|[<>=!]")
 
 
@@ -54,7 +55,7 @@ def counted(amount: float, one: str, many: str | None = None) -> str:
 def condition_text(condition: Condition, schema: Schema) -> str:
     column = schema.columns[condition.column]
     name = name_text(column.name)
-    condition = in_fewest_levels(condition, len(column.levels))
+    condition = in_fewest_levels(condition, column)
     if condition.passes_no_value and condition.or_missing:
         return f"{name} is missing"
     if condition.passes_every_value and not condition.or_missing:
@@ -70,10 +71,11 @@ def conjunction_text(conditions: Iterable[Condition], schema: Schema) -> str:
     return " AND ".join(texts)
 
 
-def in_fewest_levels(condition: Condition, n_levels: int) -> Condition:
+def in_fewest_levels(condition: Condition, column: Column) -> Condition:
     """The same test, listing the levels that pass unless those that fail are much fewer."""
-    if condition.levels is None:
+    if condition.levels is None or not column.lists_all_levels:
         return condition
+    n_levels = len(column.levels)
     n_passing = n_levels - len(condition.levels) if condition.negated else len(condition.levels)
     negated = n_passing == n_levels > 1 or (n_passing > 2 and n_passing > n_levels - n_passing + 1)
     if negated == condition.negated:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulewood.models.shape import require
 from rulewood.runtime.arrays import Flags, Floats
+from rulewood.table.moments import is_printable
 from rulewood.table.schema import Schema
 
 
@@ -71,6 +72,7 @@ class Condition:
         bounds = [bound for bound in (self.above, self.at_most) if bound is not None]
         require(column.is_category == (self.levels is not None), "a condition of the wrong kind for its column")
         require(not (bounds and column.is_category) and not any(map(math.isnan, bounds)), "a bad bound")
+        require(all(is_printable(bound, column.kind, column.time_zone) for bound in bounds), "a date out of range")
         require(all(0 <= code < len(column.levels) for code in self.levels or ()), "a level that does not exist")
 
 

@@ -23,6 +23,10 @@ class ModelFileError(RulewoodError):
     """A model file that is damaged, altered or too new."""
 
 
+class RuleSyntaxError(RulewoodError):
+    """Written rules that cannot be read. The message names the line."""
+
+
 class ExportError(RulewoodError):
     """A model that the requested format cannot express exactly."""
 

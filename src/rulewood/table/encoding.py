@@ -200,6 +200,8 @@ def encode_scoring(
         coded = as_coded(cells)
         codes = _level_codes(column, coded.distinct)
         np.take(codes, coded.codes, out=out, mode="wrap")
+        if not column.lists_all_levels:
+            return None
         if not np.isnan(codes[:-1]).any() or not (rows := np.isnan(out) & (coded.codes >= 0)).any():
             return None
         unseen[position] = rows

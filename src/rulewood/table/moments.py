@@ -28,6 +28,17 @@ def moment_text(number: float, kind: Kind, time_zone: str | None = None) -> str:
     return f"-{-moment}" if isinstance(moment, dt.timedelta) and number < 0 else str(moment)
 
 
+def is_printable(bound: float, kind: Kind, time_zone: str | None = None) -> bool:
+    """Whether a threshold is inside the calendar, or for a time the day, so that its text says the same."""
+    if kind == "number" or math.isinf(bound):
+        return True
+    try:
+        moment_text(bound, kind, time_zone)
+    except (OverflowError, ValueError, KeyError, OSError):  # The last two are for an unknown time zone.
+        return False
+    return kind != "time" or 0 <= bound < MICROSECONDS_A_DAY
+
+
 def parse_moment(text: str, kind: Kind) -> dt.datetime | dt.time | dt.timedelta:
     """Read ISO 8601 text, or a duration as ``moment_text`` writes it. Raises ValueError for anything else."""
     if kind == "time":

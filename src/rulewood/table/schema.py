@@ -32,6 +32,8 @@ class Column:
     has_gaps: bool = False
     """Whether any training cell was missing."""
     time_zone: str | None = None
+    lists_all_levels: bool = True
+    """False where written rules gave only the levels that they ask for: any other is then no surprise."""
 
     @property
     def is_category(self) -> bool:

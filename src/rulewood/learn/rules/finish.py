@@ -47,10 +47,17 @@ def counted_rules(
     """
     conjunctions = (*map(merged, rules), ())
     blank = np.zeros((len(conjunctions), data.n_classes))
-    shape = RuleSet(conjunctions, blank, blank, None if votes is None else np.append(votes, 1.0))
+    overall = blank + shortened(smoothed(data.class_totals[None, :]))
+    return recounted(
+        RuleSet(conjunctions, overall, blank, None if votes is None else np.append(votes, 1.0)), data, n_jobs
+    )
+
+
+def recounted(shape: RuleSet, data: Dataset, n_jobs: int | None) -> RuleSet:
+    """The same rules, measured on ``data``. A rule that fires for no row keeps its probabilities."""
     counts = shape.tally(data.values, data.y, data.weights, data.n_classes, n_jobs)
-    evidence = np.where(counts.any(axis=1, keepdims=True), counts, data.class_totals)
-    return replace(shape, probabilities=shortened(smoothed(evidence)), counts=counts)
+    probabilities = np.where(counts.any(axis=1, keepdims=True), shortened(smoothed(counts)), shape.probabilities)
+    return replace(shape, probabilities=probabilities, counts=counts)
 
 
 def with_importances(shape: RuleSet, data: Dataset) -> Learned:
