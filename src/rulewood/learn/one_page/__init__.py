@@ -1,0 +1,1 @@
+"""Small trees and rule lists, found by local search."""
