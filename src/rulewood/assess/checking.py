@@ -16,10 +16,10 @@ from rulewood.assess.text import json_ready, paragraphs, table_text
 from rulewood.explain.wording import counted, level_label, name_text
 from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.runtime.threads import parallel_map
-from rulewood.table.cells import Cells, Coded, Ordered, cells_of
+from rulewood.table.cells import MICROSECONDS_A_DAY, Cells, Coded, Ordered, cells_of
 from rulewood.table.frames import result_frame
 from rulewood.table.moments import moment_text
-from rulewood.table.schema import level_text
+from rulewood.table.schema import Kind, level_text
 
 MOST_NUMERIC_CLASSES = 100
 _RARE_CLASS_ROWS = 10
@@ -188,27 +188,35 @@ def _first_few(texts: Sequence[str], most: int, total: int = 0) -> str:
 
 def _study(name: str, cells: Cells, probe: Probe) -> _Study:
     if isinstance(cells, Coded):
-        counts = np.bincount(cells.codes.astype(np.intp) + 1, minlength=len(cells.distinct) + 1)[1:]
-        n_levels = int(np.count_nonzero(counts))
-        commonest = [cells.distinct[code] for code in np.argsort(-counts, kind="stable")[: min(6, n_levels)]]
-        values = _levels_text(commonest, n_levels)
-        summary = ColumnSummary(name, "category", len(cells.codes) - int(counts.sum()), n_levels, values)
-        is_identifier = identifiers.is_text_identifier(counts[counts > 0])
-        a_row = np.zeros(len(counts) + 1, dtype=np.int32)  # Of each level: a name for it that any spelling shares.
-        a_row[cells.codes] = np.arange(len(cells.codes))
-        content: NDArray[Any] = a_row[cells.codes]
+        summary, is_identifier, content = _study_levels(name, cells)
     else:
-        known = _known(cells)
-        ordered = np.sort(known)
-        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
-        values = " to ".join(dict.fromkeys(_value_text(value, cells) for value in (*distinct[:1], *distinct[-1:])))
-        summary = ColumnSummary(name, cells.kind, len(cells.numbers) - len(known), len(distinct), values)
-        is_identifier = cells.kind == "number" and identifiers.is_number_identifier(
-            name, known, distinct, lambda: probe.is_telling(cells)
-        )
-        content = _words(cells)
+        summary, is_identifier, content = _study_numbers(name, cells, probe)
     score, skill = (0.0, 0.0) if is_identifier else probe.strength(cells)
     return _Study(cells, summary, bool(is_identifier), hashlib.sha256(content.data).digest(), score, skill)
+
+
+def _study_levels(name: str, cells: Coded) -> tuple[ColumnSummary, bool, NDArray[Any]]:
+    counts = np.bincount(cells.codes.astype(np.intp) + 1, minlength=len(cells.distinct) + 1)[1:]
+    n_rows, n_levels = len(cells.codes), int(np.count_nonzero(counts))
+    commonest = [cells.distinct[code] for code in np.argsort(-counts, kind="stable")[: min(6, n_levels)]]
+    summary = ColumnSummary(name, "category", n_rows - int(counts.sum()), n_levels, _levels_text(commonest, n_levels))
+    a_row = np.zeros(len(counts) + 1, dtype=np.int32)  # Of each level: a name for it that any spelling shares.
+    a_row[cells.codes] = np.arange(n_rows)
+    return summary, identifiers.is_text_identifier(counts[counts > 0]), a_row[cells.codes]
+
+
+def _study_numbers(name: str, cells: Ordered, probe: Probe) -> tuple[ColumnSummary, bool, NDArray[Any]]:
+    known, kind = _known(cells), cells.kind
+    ordered = np.sort(known)
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    if kind == "datetime" and cells.time_zone is None and not (distinct % MICROSECONDS_A_DAY).any():
+        kind, distinct = "date", distinct // MICROSECONDS_A_DAY
+    ends = dict.fromkeys(_value_text(value, kind, cells.time_zone) for value in (*distinct[:1], *distinct[-1:]))
+    summary = ColumnSummary(name, kind, len(cells.numbers) - len(known), len(distinct), " to ".join(ends))
+    is_identifier = kind == "number" and identifiers.is_number_identifier(
+        name, known, distinct, lambda: probe.is_telling(cells)
+    )
+    return summary, is_identifier, _words(cells)
 
 
 def _levels_text(commonest: list[Any], n_levels: int) -> str:
@@ -218,9 +226,9 @@ def _levels_text(commonest: list[Any], n_levels: int) -> str:
     return _first_few(texts, len(texts), n_levels)
 
 
-def _value_text(value: Any, cells: Ordered) -> str:
-    if cells.kind != "number":
-        return moment_text(value, cells.kind, cells.time_zone)
+def _value_text(value: Any, kind: Kind, time_zone: str | None) -> str:
+    if kind != "number":
+        return moment_text(value, kind, time_zone)
     return str(value) if isinstance(value, np.integer) else f"{value:.7g}"
 
 
