@@ -97,3 +97,32 @@ def test_a_mistake_leaves_the_old_output(rulewood, model, tmp_path):
     assert (status, "flipper_length_mm" in err) == (1, True)
     assert Path("p.csv").read_text() == "old"
     assert set(tmp_path.iterdir()) == before
+
+
+def test_a_model_that_costs_more_than_a_constant_answer_is_called_out(rulewood):
+    pl.DataFrame({"x": ["p", "q"] * 100, "y": ["good", "bad"] * 80 + ["bad"] * 40}).write_csv("t.csv")
+    rulewood("train t.csv -t y -l c45 --no-cv -o m.rwm")
+
+    assert "baseline, which" not in rulewood("evaluate m.rwm t.csv").out
+    assert "is worse than the cheapest baseline" in rulewood("evaluate m.rwm t.csv --cost bad:good=20").out
+
+
+def test_printed_rules_serve_as_the_model(rulewood):
+    rulewood("train penguins.csv -t species -l ripper --no-cv -o m.rwm")
+    Path("rules.txt").write_text(rulewood("show m.rwm").out)
+
+    assert rulewood("predict rules.txt penguins.csv") == rulewood("predict m.rwm penguins.csv")
+
+
+def test_written_rules_take_levels_from_the_table_and_can_be_refreshed(rulewood):
+    Path("rules.txt").write_text("IF island != Biscoe THEN Adelie\nELSE Gentoo\n")
+    result = rulewood("evaluate rules.txt penguins.csv --target species --refresh m.rwm --json").json()
+
+    assert result["accuracy"] == (108 + 124) / 344
+    assert rw.load("m.rwm").rules()["rows"].to_list() == [176, 168]
+
+
+@pytest.mark.parametrize("length", [0, 1, 300])
+def test_a_truncated_model_is_not_taken_for_rules(rulewood, model, length):
+    Path("cut.rwm").write_bytes(Path(model).read_bytes()[:length])
+    assert "damaged or truncated" in rulewood("show cut.rwm").err

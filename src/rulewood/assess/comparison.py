@@ -47,12 +47,7 @@ class Comparison:
 
     def p_value(self, first: str, second: str) -> float:
         """Of the corrected resampled t-test that two learners are equally good by ``metric``."""
-        one, other = (self.results[name].by_fold[self.metric] for name in (first, second))
-        return statistics.p_value(one - other, self._test_ratio)
-
-    @cached_property
-    def _test_ratio(self) -> float:
-        return self.trial.folds.test_ratio
+        return self.trial.p_value(self.results[first], self.results[second], self.metric)
 
     @cached_property
     def recommended(self) -> str:
@@ -73,7 +68,7 @@ class Comparison:
             closing = ", and each smaller model is measurably worse" if smaller else ""
             return f"{opening} It has the best {metric.title}, {ours}{closing}."
         gap = abs(chosen.scores.metrics[self.metric] - best.scores.metrics[self.metric])
-        half = statistics.margin(chosen.by_fold[self.metric] - best.by_fold[self.metric], self._test_ratio)
+        half = statistics.margin(chosen.by_fold[self.metric] - best.by_fold[self.metric], self.trial.folds.test_ratio)
         return (
             f"{opening} Its {metric.title} is {ours}, against {theirs} for the best, {best.name} ({best.size_text}).\n"
             f"It gives up {metric.gap_text(gap)}, and perhaps as much as {metric.gap_text(gap + half)}; "

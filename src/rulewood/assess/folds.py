@@ -1,6 +1,7 @@
 """Which rows each fit of a cross-validation trains and is tested on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -31,7 +32,7 @@ class Folds:
     def training_rows(self, fold: int) -> Longs:
         return np.flatnonzero(self.of_row < fold if self.kind == "time-ordered" else self.of_row != fold)
 
-    @property
+    @cached_property
     def test_ratio(self) -> float:
         """Test rows for each training row, by which the corrected t-test widens its variance."""
         n_training = sum(len(self.training_rows(fold)) for fold in range(len(self)))

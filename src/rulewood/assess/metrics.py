@@ -12,6 +12,7 @@ from rulewood.runtime.arrays import Floats
 from rulewood.table.frames import result_frame
 
 _WIDEST_CONFUSION = 30
+_MAIN_METRICS = ("cost", "accuracy", "rmse")
 
 
 class Metric(NamedTuple):
@@ -106,9 +107,19 @@ class Scores:
             + [METRICS[name].text(scores.metrics[name]) for scores in baselines.values()]
             for name in self.metrics
         ]
-        return paragraphs(
-            table_text([["", "model (95% interval)", *baselines], *rows], left=(0, 1)), self.confusion_text()
-        )
+        table = table_text([["", "model (95% interval)", *baselines], *rows], left=(0, 1))
+        return paragraphs(table, self.confusion_text(), self._verdict(baselines))
+
+    def _verdict(self, baselines: "dict[str, Scores]") -> str:
+        """A warning where the model's interval does not clear the last baseline, which is the one to beat."""
+        if not baselines:
+            return ""
+        (title, baseline), name = list(baselines.items())[-1], next(n for n in _MAIN_METRICS if n in self.metrics)
+        (low, high), bar = self.intervals[name], baseline.metrics[name]
+        if low > bar if METRICS[name].higher_is_better else high < bar:
+            return ""
+        verdict = "is not measurably better" if math.isnan(low) or low <= bar <= high else "is worse"
+        return f"By {METRICS[name].title}, this model {verdict} than the {title} baseline, which uses no column."
 
     def __repr__(self) -> str:
         return self.text_beside({})

@@ -163,6 +163,10 @@ class Trial:
             for name, costs in rules.items()
         }
 
+    def p_value(self, first: Validation, second: Validation, metric: str) -> float:
+        """Of the corrected resampled t-test that two learners are equally good."""
+        return statistics.p_value(first.by_fold[metric] - second.by_fold[metric], self.folds.test_ratio)
+
     def _constant(self, fold: int, costs: Floats | None) -> Tested:
         rows, n_test = self.folds.training_rows(fold), len(self.folds.test_rows(fold))
         y, weights, n_classes = self.examples.y[rows], self.examples.weights[rows], len(self.examples.classes)

@@ -1,18 +1,21 @@
 """``rulewood evaluate``."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from rulewood.cli import options, terminal
-from rulewood.cli.paths import load_model, scoring_batches
+from rulewood.cli.paths import check_output, holds_rules, load_model, scoring_batches
 from rulewood.cli.reading import ReadOptions, reads_tables
 from rulewood.cli.settings import parse_costs
+from rulewood.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
     from rulewood.assess.evaluation import Batch
+    from rulewood.estimators.rule_base import RuleClassifier
     from rulewood.models.model import Model
 
 
@@ -25,6 +28,10 @@ def evaluate(
     ] = None,
     weights: options.Weights = None,
     cost: options.Costs = None,
+    refresh: Annotated[
+        Path | None,
+        Option("--refresh", metavar="MODEL", help="Also save the rules with counts and probabilities from this table."),
+    ] = None,
     as_json: options.Json = False,
     *,
     reading: ReadOptions,
@@ -33,11 +40,18 @@ def evaluate(
     from rulewood.assess.evaluation import evaluate_batches
     from rulewood.models.decision import cost_matrix
 
-    model = load_model(model_file)
+    check_output(refresh, model_file, file)
+    model = load_model(model_file, file, reading)
     if target is not None:
         model = replace(model, schema=replace(model.schema, target=target))
     costs = cost_matrix(parse_costs(cost, model.schema.classes), model.schema.classes)
-    terminal.report(evaluate_batches(model, _labelled_batches(model, file, reading, weights), costs), as_json)
+    batches: Iterable[Batch] = _labelled_batches(model, file, reading, weights)
+    if refresh is not None:
+        estimator, batches = _rule_estimator(model, model_file), list(batches)
+    evaluation = evaluate_batches(model, batches, costs)
+    if refresh is not None:
+        _save_refreshed(estimator, list(batches), refresh)
+    terminal.report(evaluation, as_json)
 
 
 def _labelled_batches(model: "Model", file: str, reading: ReadOptions, weights: str | None) -> Iterator["Batch"]:
@@ -51,3 +65,26 @@ def _labelled_batches(model: "Model", file: str, reading: ReadOptions, weights: 
         yield batch
     if n_labelled:
         announce_unlabelled(n_rows - n_labelled, n_rows, target)
+
+
+def _rule_estimator(model: "Model", path: Path) -> "RuleClassifier":
+    from rulewood.estimators.rule_base import RuleClassifier
+    from rulewood.estimators.storage import load
+    from rulewood.estimators.written_rules import WrittenRules
+    from rulewood.explain.describe import describe
+
+    estimator = WrittenRules(text=describe(model)) if holds_rules(path) else load(path)
+    if not isinstance(estimator, RuleClassifier):
+        raise ParameterError(f"--refresh is for rules, and {path} holds a {model.learner}. Train that again instead.")
+    estimator.model_ = model
+    return estimator
+
+
+def _save_refreshed(estimator: "RuleClassifier", batches: list["Batch"], path: Path) -> None:
+    import numpy as np
+    import polars as pl
+
+    table = pl.concat([pl.DataFrame([*batch.X, batch.y]) for batch in batches], how="vertical_relaxed")
+    weights = [batch.weights for batch in batches if batch.weights is not None]
+    estimator.refreshed(table, table.to_series(-1), np.concatenate(weights) if weights else None).save(path)
+    terminal.note(f"Saved the refreshed rules as {path}.")

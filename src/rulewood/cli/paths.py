@@ -1,14 +1,15 @@
 """The model and the table that a command reads, and the files that it may write."""
 
+import codecs
 import glob
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rulewood.runtime.errors import ParameterError
+from rulewood.runtime.errors import ParameterError, RuleSyntaxError
 from rulewood.runtime.files import PathLike
-from rulewood.table.reading import ReadOptions, read_batches
+from rulewood.table.reading import ReadOptions, read_batches, read_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -16,11 +17,37 @@ if TYPE_CHECKING:
     from rulewood.models.model import Model
 
 
-def load_model(path: Path) -> "Model":
-    """The stored model alone, which scores and prints without scikit-learn."""
-    from rulewood.models.file import read_file
+def is_stream(file: str) -> bool:
+    """Whether it can be read only once."""
+    path = Path(file)
+    return file == "-" or (path.exists() and not (path.is_file() or path.is_dir()))
 
-    return read_file(path)[0]
+
+def holds_rules(path: Path) -> bool:
+    """Whether a MODEL is text. A damaged model file is not, so that its message says what is wrong with it."""
+    with path.open("rb") as file:
+        head = file.read(512)
+    is_text = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" not in head
+    return is_text and not b"PK\x03\x04".startswith(head[:4])
+
+
+def load_model(path: Path, file: str | None = None, reading: ReadOptions | None = None) -> "Model":
+    """A saved model or written rules, without scikit-learn. Rules take from ``file`` any levels that they need."""
+    if not holds_rules(path):
+        from rulewood.models.file import read_file
+
+        return read_file(path)[0]
+    from rulewood.explain.rule_parser import parse_model, read_rule_file
+    from rulewood.explain.rule_syntax import read_document
+
+    text = read_rule_file(path)
+    try:
+        return parse_model(text, None, str(path))
+    except RuleSyntaxError:
+        if file is None or is_stream(file):
+            raise
+    read_document(text, str(path))  # No table mends the syntax, so do not read one for that.
+    return parse_model(text, read_table(file, options=reading), str(path))
 
 
 def scoring_batches(
@@ -28,7 +55,7 @@ def scoring_batches(
 ) -> Iterator["pl.DataFrame"]:
     """The file under the model's own schema, with the columns that it uses and, if ``labelled``, its target."""
     schema = model.schema
-    needed = [schema.names[position] for position in model.shape.used_columns()] if schema.named else []
+    needed = [schema.names[position] for position in model.shape.used_columns()]
     return read_batches(file, schema=schema, needed=needed + [schema.target] * labelled, keep=keep, options=reading)
 
 

@@ -40,7 +40,8 @@ def predict(
 
     from rulewood.table.writing import write_batches
 
-    frames = _predictions(load_model(model_file), file, reading, list(dict.fromkeys(keep or ())))
+    model = load_model(model_file, file, reading)
+    frames = _predictions(model, file, reading, list(dict.fromkeys(keep or ())))
     on_screen = output is None and sys.stdout.isatty()
     with progress.without_tasks() if on_screen else nullcontext():
         frames = map(_printable, frames) if on_screen else frames

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from rulewood.assess.examples import find_columns
+from rulewood.cli.paths import is_stream
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError, ParameterError, notice
 from rulewood.table.reading import ReadOptions, estimate_size, read_batches, read_table
@@ -107,10 +108,9 @@ def memory_limit() -> int:
 
 
 def _check_memory(file: str, reading: ReadOptions, sample: int | None, n_dropped: int) -> None:
-    path, limit = Path(file), memory_limit()
-    if file == "-" or (path.exists() and not (path.is_file() or path.is_dir())):  # A stream can be read only once.
+    if is_stream(file):
         return
-    n_rows, n_columns, n_bytes = estimate_size(file, reading)
+    (n_rows, n_columns, n_bytes), limit = estimate_size(file, reading), memory_limit()
     a_row = n_bytes / max(1, n_rows) + _COPIES * 8 * max(1, n_columns - n_dropped)
     if (need := a_row * min(n_rows, sample or n_rows)) > limit:
         fitting = int(float(f"{limit / 2 / a_row:.1g}"))
