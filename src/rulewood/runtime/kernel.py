@@ -9,9 +9,11 @@ rules follow from how it is compiled:
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ParamSpec, TypeVar, cast, overload
 
 from numba.core import config, ir, types
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher
@@ -56,10 +58,44 @@ class _Compiler(CompilerBase):
         return [passes]
 
 
-class _Kernel(CPUDispatcher):
+class _SourceOnly(JITCodeLibrary):
+    """LLVM code that is never optimised or run by itself, only as part of the kernel that Python calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _CalleeCompiler(_Compiler):
+    def define_pipelines(self) -> list[Any]:
+        self.state.flags.no_compile = self.state.flags.no_cpython_wrapper = True
+        self.state.library = _SourceOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+class _Callee(CPUDispatcher):
+    """A kernel as other kernels see it. Numba would build machine code anew at each level of a chain of calls."""
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        # Numba would compile the callee again for each constant that a caller passes.
+        # Or else it is compiled again for each constant that a caller passes.
         return super().get_call_template(tuple(types.unliteral(arg) for arg in args), kws)
+
+    def add_overload(self, result: Any) -> None:
+        key = object()
+        self.targetctx.insert_user_function(key, result.fndesc, [result.library])
+        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=key)
+
+
+class _Kernel(CPUDispatcher):
+    @cached_property
+    def _callee(self) -> _Callee:
+        return _Callee(self.py_func, targetoptions=dict(self.targetoptions), pipeline_class=_CalleeCompiler)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._callee._numba_type_
 
 
 def _compiled(function: Callable[P, R], **options: bool) -> Callable[P, R]:
