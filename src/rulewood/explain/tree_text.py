@@ -35,6 +35,18 @@ def as_shown(condition: Condition, plain: set[int]) -> Condition:
     return replace(condition, or_missing=False) if condition.or_missing and condition.column in plain else condition
 
 
+def branch_conditions(tree: Forest, node: int, above: dict[int, Condition]) -> list[Condition]:
+    """A node's branches, without the levels that ``above``, the path's conditions by column, has already ruled out."""
+    conditions = tree.splits.conditions(tree.split[node])
+    earlier = above.get(conditions[0].column)
+    if earlier is None or earlier.levels is None:
+        return conditions
+    return [
+        condition if (both := earlier & condition).passes_no_value and not both.or_missing else both
+        for condition in conditions
+    ]
+
+
 def leaf_rules(model: Model, tree: Forest) -> Iterator[tuple[int, str]]:
     """Each leaf, with the conditions that lead to it."""
     plain = columns_with_plain_gaps(model, tree)
@@ -51,10 +63,10 @@ def tree_lines(model: Model, tree: Forest, max_lines: int | None) -> Iterator[st
     yield ""
     opened = _heaviest_nodes(tree, max_lines)
     outcomes = _Outcomes(model, tree)
-    pending: list[tuple[int, int, Condition | None]] = [(0, -1, None)]
+    pending: list[tuple[int, int, Condition | None, dict[int, Condition]]] = [(0, -1, None, {})]
     n_shown = 0
     while pending:
-        node, depth, condition = pending.pop()
+        node, depth, condition, above = pending.pop()
         test = "always" if condition is None else condition_text(as_shown(condition, plain), schema)
         line = "|   " * min(depth, _DEEPEST_INDENT) + (f"[depth {depth}] " if depth > _DEEPEST_INDENT else "") + test
         if tree.split[node] == LEAF:
@@ -65,8 +77,9 @@ def tree_lines(model: Model, tree: Forest, max_lines: int | None) -> Iterator[st
         else:
             if condition is not None:
                 yield line
-            branches = list(zip(tree.children(node), tree.splits.conditions(tree.split[node]), strict=True))
-            pending += [(child, depth + 1, condition) for child, condition in reversed(branches[:max_lines])]
+                above = above if condition.levels is None else above | {condition.column: condition}
+            branches = list(zip(tree.children(node), branch_conditions(tree, node, above), strict=True))
+            pending += [(child, depth + 1, condition, above) for child, condition in reversed(branches[:max_lines])]
     yield from _footnotes(tree, plain, tree.n_leaves - n_shown)
 
 

@@ -1,0 +1,114 @@
+"""The split search of ID3 and C4.5 (Quinlan 1986, 1993, 1996): a branch for each level, or one cut of a number."""
+
+import math
+from typing import Any
+
+from rulewood.learn.trees.scans import information, scan_entropy, x_log_x
+from rulewood.learn.trees.state import C45, ENTROPY, HEAVIEST, ROW, Arena, Sapling, Settings, Table, Work
+from rulewood.learn.trees.tallies import label_rows, tally_levels, tally_missing, weight_of
+from rulewood.models.splits import SPREAD
+from rulewood.runtime.arrays import Longs
+from rulewood.runtime.kernel import kernel
+
+SMALL = 1e-6
+"""C4.5's tolerance for weights and gains. Values in the data are compared exactly."""
+
+
+@kernel
+def choose_by_gain(
+    table: Table, settings: Settings, arena: Arena, start: int, stop: int, work: Work, sapling: Sapling, node: int
+) -> None:
+    """Give a node its test, if any qualifies. Leaves every column's gain and ratio in ``work``."""
+    rows = arena.lines[arena.lines.shape[0] - 1]
+    _, width = label_rows(table, rows, start, stop, sapling.totals[node], ENTROPY, work)
+    weight = weight_of(work.total, ENTROPY, width)
+    gain_sum, n_in_mean = 0.0, 0
+    for column in table.columns:
+        if table.line_of[column] < 0:
+            gain, parts = _levels_gain(table, settings, column, rows, start, stop, width, work)
+        else:
+            gain, parts = _cut_gain(
+                table, settings, column, arena.lines[table.line_of[column]], start, stop, width, work
+            )
+        split_information = x_log_x(weight, table.n_log_n) - parts
+        work.gain[column] = gain / weight if gain >= 0 else -1.0
+        work.ratio[column] = gain / split_information if split_information > SMALL else 0.0
+        if gain >= 0 and table.in_mean[column]:
+            gain_sum += gain / weight
+            n_in_mean += 1
+    best, best_merit = -1, 0.0 if settings.method == C45 else -0.5
+    for column in table.columns:
+        if settings.method != C45:
+            if work.gain[column] > best_merit + 1e-10:
+                best, best_merit = column, work.gain[column]
+        elif n_in_mean and work.gain[column] >= gain_sum / n_in_mean - 1e-3 and work.ratio[column] > best_merit + SMALL:
+            best, best_merit = column, work.ratio[column]
+    if best >= 0:
+        record = sapling.nodes[node]
+        record["column"], record["missing"] = best, SPREAD if settings.method == C45 else HEAVIEST
+        if table.line_of[best] < 0:
+            record["n_branches"] = table.n_levels[best]
+        else:
+            note_cut(table, arena.lines[table.line_of[best]], work.place[best], record)
+
+
+@kernel
+def note_cut(table: Table, line: Longs, place: int, record: Any) -> None:
+    record["n_branches"] = 2
+    record["low"] = table.values[record["column"], line[place] & ROW]
+    record["high"] = table.values[record["column"], line[place + 1] & ROW]
+
+
+@kernel
+def _levels_gain(
+    table: Table, settings: Settings, column: int, rows: Longs, start: int, stop: int, width: int, work: Work
+) -> tuple[float, float]:
+    """The gain times the node's weight, or -1 if the test is not valid; and the sum of w lg w over its parts."""
+    n_slots = tally_levels(table.values[column], table.n_levels[column], rows, start, stop, ENTROPY, width, work)
+    for label in range(width):
+        work.known[label] = 0.0
+    after, parts, n_heavy, n_light = 0.0, 0.0, 0, 0
+    for slot in range(n_slots):
+        tally = work.tallies[slot]
+        weight = weight_of(tally, ENTROPY, width)
+        parts += x_log_x(weight, table.n_log_n)
+        if work.level_of[slot] < table.n_levels[column]:
+            after += information(tally, width, table.n_log_n)
+            n_heavy += weight >= settings.min_leaf - SMALL
+            n_light += weight < settings.min_leaf - SMALL
+            for label in range(width):
+                work.known[label] += tally[label]
+    if n_heavy < 2 or (n_light and settings.method != C45):
+        return -1.0, parts
+    return max(0.0, information(work.known, width, table.n_log_n) - after), parts
+
+
+@kernel
+def _cut_gain(
+    table: Table, settings: Settings, column: int, line: Longs, start: int, stop: int, width: int, work: Work
+) -> tuple[float, float]:
+    if (line[start] ^ line[stop - 1]) <= ROW:
+        return -1.0, 0.0
+    known_stop = tally_missing(line, start, stop, work.cells, ENTROPY, width, work.left)
+    weight, unknown = weight_of(work.total, ENTROPY, width), weight_of(work.left, ENTROPY, width)
+    for label in range(width):
+        work.known[label], work.left[label] = max(0.0, work.total[label] - work.left[label]), 0.0
+    least, bar, tolerance = max(settings.min_leaf - SMALL, 1e-9 * weight), -weight, 1e-10 * weight
+    if settings.method == C45:
+        least = max(settings.min_leaf, min(0.1 * (weight - unknown) / table.n_classes, 25.0)) - SMALL
+        bar = tolerance = SMALL * weight
+    place, gain, n_cuts = scan_entropy(
+        line, start, known_stop, work, work.known, width, table.n_log_n, least, bar, tolerance
+    )
+    if place < 0:
+        return -1.0, 0.0
+    if settings.method == C45:
+        gain -= math.log2(float(n_cuts))  # The bits that name the cut.
+        if gain < SMALL * weight:
+            return -1.0, 0.0
+    left = 0.0
+    for before in range(start, place + 1):
+        left += work.cells[line[before] & ROW, 0]
+    work.place[column] = place
+    parts = x_log_x(left, table.n_log_n) + x_log_x(weight - unknown - left, table.n_log_n)
+    return max(0.0, gain), parts + x_log_x(unknown, table.n_log_n)
