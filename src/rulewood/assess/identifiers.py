@@ -14,10 +14,10 @@ _FEWEST_ROWS = 10
 
 def is_text_identifier(counts: NDArray[np.int64]) -> bool:
     """``counts`` has the rows of each level that occurs. Nearly all must be in levels too rare to learn from."""
-    n_known = counts.sum()
+    n_known = int(counts.sum())
     if len(counts) >= 0.95 * n_known:
         return n_known >= _FEWEST_ROWS
-    return len(counts) > 50 and len(counts) >= 0.4 * n_known and counts[counts >= 10].sum() < 0.2 * n_known
+    return len(counts) > 50 and len(counts) >= 0.4 * n_known and int(counts[counts >= 10].sum()) < 0.2 * n_known
 
 
 def is_number_identifier(name: str, numbers: NDArray, distinct: NDArray, is_telling: Callable[[], bool]) -> bool:

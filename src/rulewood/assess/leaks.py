@@ -35,7 +35,7 @@ class Probe:
             parts = [shuffled[order == label][: _SAMPLE_ROWS // len(common)] for label in common]
             self.rows = np.concatenate(parts) if len(parts) > 1 else shuffled[:0]
             self.n_classes, self.sizes = len(parts), np.array([len(part) for part in parts], dtype=np.int64)
-            self.y = np.repeat(np.arange(self.n_classes), self.sizes)
+            self.y: np.ndarray = np.repeat(np.arange(self.n_classes), self.sizes)
         else:
             self.rows = shuffled[:_SAMPLE_ROWS]
             _, places, counts = np.unique(examples.y[self.rows], return_inverse=True, return_counts=True)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    gc.set_threshold(200_000)  # Imports make many lasting objects, which the collector would search again and again.
+    gc.set_threshold(1_000_000)  # Imports make many lasting objects, which the collector would search again and again.
     from rulewood.cli.app import run
 
     status = run(arguments)

@@ -85,7 +85,8 @@ def announce_unlabelled(n_unlabelled: int, n_rows: int, target: str) -> None:
 
 def _sampled(batches: Iterable[pl.DataFrame], size: int, seed: int) -> pl.DataFrame:
     """The rows with the least random keys, in file order. Only those and one batch are ever held."""
-    generator, keys, parts, n_rows = np.random.default_rng(seed), np.empty(0), [], 0
+    generator, keys, n_rows = np.random.default_rng(seed), np.empty(0), 0
+    parts: list[pl.DataFrame] = []
     for batch in batches:
         n_rows += batch.height
         parts, keys = [pl.concat([*parts, batch])], np.append(keys, generator.random(batch.height))
