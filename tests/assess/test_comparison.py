@@ -157,7 +157,7 @@ def test_regression():
         ({"metric": "cost"}, "metric is 'cost'"),
         ({"folds": 1}, "2 or more"),
         ({"groups": [1, 2]}, "each of the 300 rows"),
-        ({"groups": "count"}, "group is missing in"),
+        ({"groups": "count"}, "decides the folds, but is missing in"),
         ({"groups": "colour", "order": "day"}, "Choose one"),
         ({"order": "colour"}, "holds categories"),
         ({"costs": {("c0", "c9"): 2}}, "not a class"),

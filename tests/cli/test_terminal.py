@@ -39,6 +39,7 @@ TRAIN = "train penguins.csv --target species --learner c45"
         (f"{TRAIN} --output penguins.csv", "would replace an input"),
         (f"{TRAIN} --output nowhere/model.rwm", "no folder nowhere"),
         (f"{TRAIN} --output .", "is a folder"),
+        ("evaluate model.rwm penguins.csv --target island", "which the model reads"),
         ("show absent.rwm", "absent.rwm: No such file"),
         ("show penguins.csv", "penguins.csv"),
         ("predict model.rwm penguins.csv --output model.rwm", "would replace an input"),

@@ -131,3 +131,8 @@ def test_compare_takes_costs_and_groups(rulewood):
 
     assert (result["metric"], result["fold_kind"], result["folds"]) == ("cost", "grouped", 3)
     assert {row["learner"] for row in result["results"]} == {"c45", "oner", "majority", "cheapest"}
+
+
+def test_a_target_that_names_the_rows_is_refused(rulewood):
+    pl.DataFrame({"x": np.arange(200) % 7, "name": [f"n{row}" for row in range(200)]}).write_csv("t.csv")
+    assert "200 classes in 200 rows" in rulewood("train t.csv -t name").err

@@ -21,7 +21,7 @@ from rulewood.table.frames import result_frame
 from rulewood.table.moments import moment_text
 from rulewood.table.schema import Kind, level_text
 
-MOST_NUMERIC_CLASSES = 100
+_MOST_USUAL_CLASSES = 100
 _RARE_CLASS_ROWS = 10
 _IMBALANCE = 0.8
 
@@ -114,6 +114,11 @@ def screened(
     if not regression:
         require_classes(y)
     examples = examples_of(X, y, sample_weight, regression=regression)
+    if len(examples.classes) > max(_MOST_USUAL_CLASSES, 0.9 * examples.n_rows):
+        raise DataError(
+            f"The target {examples.target!r} has {len(examples.classes):,} classes in {examples.n_rows:,} rows, "
+            "so it names rows rather than sorts them. Check that it is the right column."
+        )
     used = find_columns([use] if isinstance(use, str) else use, examples.names, "use")
     if isinstance(groups, str):
         examples = examples.without(set(find_columns([groups], examples.names, "The grouping")) - set(used))
@@ -133,11 +138,12 @@ def numeric_target(y: Any) -> str | None:
     if not isinstance(cells, Ordered) or cells.kind != "number":
         return None
     distinct = np.unique(_known(cells))
-    if len(distinct) <= MOST_NUMERIC_CLASSES and (distinct == np.rint(distinct)).all():
+    if len(distinct) <= _MOST_USUAL_CLASSES and (distinct == np.rint(distinct)).all():
         return None
     return (
         f"The target holds {counted(len(distinct), 'distinct number')}, which look like amounts rather than classes. "
-        "To predict a number, use --regression (in Python, regression=True). If they are classes, read them as text."
+        "To predict a number, use --regression (in Python, regression=True). "
+        "If they are classes, read them as text (--text)."
     )
 
 
@@ -270,8 +276,12 @@ def _awkward_classes(classes: dict[str, int], target: str) -> Iterator[Finding]:
         )
     if len(classes) < 2:
         return
-    if rare := [f"{name!r} ({counted(count, 'row')})" for name, count in classes.items() if count < _RARE_CLASS_ROWS]:
-        message = f"Rare classes: {_first_few(rare, 8)}. Their scores will be rough. Merge them, or add rows."
+    few = min(_RARE_CLASS_ROWS, sum(classes.values()) / 10)
+    if rare := [name for name, count in classes.items() if count < few]:
+        message = (
+            f"Rare classes, with under {_RARE_CLASS_ROWS} rows: {listing(rare)}. "
+            "Their scores will be rough. Merge them, or add rows."
+        )
         yield Finding("rare_classes", (target,), message)
     largest = max(classes, key=classes.__getitem__)
     if (share := classes[largest] / sum(classes.values())) >= _IMBALANCE:

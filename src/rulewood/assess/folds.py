@@ -10,7 +10,7 @@ import numpy as np
 from rulewood.assess.examples import Examples
 from rulewood.runtime.arrays import Ints, Longs
 from rulewood.runtime.errors import DataError, ParameterError
-from rulewood.table.cells import Cells, Coded, as_coded
+from rulewood.table.cells import Coded, as_coded
 from rulewood.table.dataset import Dataset
 
 _ROWS_FOR_FEWER_FOLDS = 100_000
@@ -51,18 +51,17 @@ def plan_folds(examples: Examples, folds: Any = None, *, groups: Any = None, ord
     if is_given + (groups is not None) + (order is not None) > 1:
         raise ParameterError("Folds can be given, or keep groups together, or follow time order. Choose one of these.")
     if is_given:
-        codes = as_coded(examples.cells_for(folds, "folds")).codes
-        return _checked(Folds("given", _ranks(codes, "fold")), "two folds")
+        return _checked(Folds("given", _ranks_of(examples, folds, "folds")), "two folds")
     if folds is None:
         folds = 10 if examples.n_rows <= _ROWS_FOR_FEWER_FOLDS else 5
     if not isinstance(folds, Integral) or folds < 2:
         raise ParameterError(f"folds is {folds!r}. It must be a whole number, 2 or more.")
     n_folds = min(int(folds), examples.n_rows)
     if groups is not None:
-        of_row = _grouped(examples, examples.cells_for(groups, "groups"), n_folds, seed)
+        of_row = _grouped(examples, _ranks_of(examples, groups, "groups"), n_folds, seed)
         return _checked(Folds("grouped", of_row), "two groups")
     if order is not None:
-        return _checked(Folds("time-ordered", _in_order(examples.cells_for(order, "order"), n_folds)), "three times")
+        return _checked(Folds("time-ordered", _in_order(_ranks_of(examples, order, "order"), n_folds)), "three times")
     data = Dataset(examples.outcome, np.empty((0, examples.n_rows)), examples.y, examples.weights)
     return _checked(Folds("stratified", data.folds(n_folds, seed)), "two rows")
 
@@ -73,15 +72,26 @@ def _checked(folds: Folds, least: str) -> Folds:
     return folds
 
 
-def _ranks(keys: np.ndarray, what: str) -> Ints:
-    if gaps := np.count_nonzero(np.isnan(keys) if keys.dtype.kind == "f" else keys < 0):
-        raise DataError(f"The {what} is missing in {gaps:,} of {len(keys):,} rows. Fill it in, or drop those rows.")
+def _ranks_of(examples: Examples, given: Any, role: str) -> Ints:
+    """Each row's place among the distinct values."""
+    cells, name = examples.cells_for(given, role), f"Column {given!r}" if isinstance(given, str) else role
+    if role == "order" and isinstance(cells, Coded):
+        raise DataError(f"{name} holds categories, but time order needs dates, times or numbers. Convert it.")
+    # As plain numbers, moments need not each be spelled out.
+    codes = as_coded(cells if isinstance(cells, Coded) else cells._replace(kind="number")).codes
+    if gaps := np.count_nonzero(codes < 0):
+        raise DataError(
+            f"{name} decides the folds, but is missing in {gaps:,} of {len(codes):,} rows. Fill it in, or drop them."
+        )
+    return _ranks(codes)
+
+
+def _ranks(keys: np.ndarray) -> Ints:
     return np.unique(keys, return_inverse=True)[1].astype(np.int32)
 
 
-def _grouped(examples: Examples, groups: Cells, n_folds: int, seed: int) -> Ints:
+def _grouped(examples: Examples, codes: Ints, n_folds: int, seed: int) -> Ints:
     """Largest group first, each goes to the fold that has least of the class of its first row."""
-    codes = _ranks(as_coded(groups).codes, "group")
     _, first_rows, sizes = np.unique(codes, return_index=True, return_counts=True)
     strata = examples.y[first_rows] if examples.classes else np.zeros(len(sizes), dtype=np.int32)
     loads, totals = np.zeros((examples.outcome.n_outputs, n_folds)), np.zeros(n_folds)
@@ -94,11 +104,8 @@ def _grouped(examples: Examples, groups: Cells, n_folds: int, seed: int) -> Ints
     return fold_of[codes]
 
 
-def _in_order(order: Cells, n_folds: int) -> Ints:
+def _in_order(moments: Ints, n_folds: int) -> Ints:
     """Equal stretches of time order, each tested on a model of those before it. A moment is never cut in two."""
-    if isinstance(order, Coded):
-        raise DataError("Time order needs dates, times or numbers, but this column holds categories. Convert it.")
-    moments = _ranks(order.floats(), "time")
     counts = np.bincount(moments)
     stretches = (counts.cumsum() - counts / 2) * (n_folds + 1) // len(moments)
-    return _ranks(stretches, "time")[moments] - 1
+    return _ranks(stretches)[moments] - 1

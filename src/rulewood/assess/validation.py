@@ -1,6 +1,7 @@
 """Cross-validation. Each fold is an ordinary ``fit`` on its own rows, so nothing of the test rows reaches it."""
 
 import math
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ from rulewood.assess.folds import Folds
 from rulewood.assess.metrics import METRICS, Scores
 from rulewood.assess.tallies import baseline_rules, new_tally
 from rulewood.assess.text import json_ready
+from rulewood.explain.wording import counted
 from rulewood.models.decision import decide
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats, Ints
@@ -68,7 +70,10 @@ class Validation:
 
     @property
     def size_text(self) -> str:
-        return "-" if self.is_baseline else f"{self.size:,.0f} {self.size_unit}"
+        if self.is_baseline:
+            return "-"
+        one = {"leaves": "leaf"}.get(self.size_unit) or re.sub("ies$", "y", self.size_unit).removesuffix("s")
+        return counted(round(self.size), one, self.size_unit)
 
     def to_dict(self) -> dict[str, Any]:
         about = {"size": self.size, "size_unit": self.size_unit, "seconds": self.seconds, "by_fold": self.by_fold}
@@ -139,15 +144,15 @@ class Trial:
         quiet = warnings.catch_warnings(action="ignore", category=RulewoodWarning)
         with quiet, progress.task("Cross-validating", len(jobs)) as advance:
 
-            def counted(result: Tested | str) -> Tested | str:
+            def reported(result: Tested | str) -> Tested | str:
                 advance(1)
                 return result
 
             if fold_map is None:
                 is_large = self.examples.n_rows * len(self.examples.names) > _CELLS_FOR_ONE_FIT_AT_A_TIME
-                fits = parallel_map(lambda job: counted(fit(job)), jobs, 1 if is_large else n_jobs)
+                fits = parallel_map(lambda job: reported(fit(job)), jobs, 1 if is_large else n_jobs)
             else:
-                fits = list(map(counted, fold_map(fit, jobs)))
+                fits = list(map(reported, fold_map(fit, jobs)))
         for name in learners:
             own, fits = fits[:n_folds], fits[n_folds:]
             tested = [result for result in own if isinstance(result, Tested)]

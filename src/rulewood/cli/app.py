@@ -63,8 +63,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
             typer.main.get_command(app).main(arguments, prog_name="rulewood")
     except SystemExit as ending:
         return int(ending.code or 0)
-    except KeyboardInterrupt:
-        return 130
     except (RulewoodError, OSError, MemoryError) as error:
         terminal.note(f"Error: {_message(error)}")
     finally:

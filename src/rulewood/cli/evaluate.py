@@ -43,6 +43,8 @@ def evaluate(
     check_output(refresh, model_file, file)
     model = load_model(model_file, file, reading)
     if target is not None:
+        if target in (model.schema.names[position] for position in model.shape.used_columns()):
+            raise ParameterError(f"--target names {target!r}, which the model reads. Name the column of true values.")
         model = replace(model, schema=replace(model.schema, target=target))
     costs = cost_matrix(parse_costs(cost, model.schema.classes), model.schema.classes)
     batches: Iterable[Batch] = _labelled_batches(model, file, reading, weights)
