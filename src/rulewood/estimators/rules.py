@@ -6,12 +6,15 @@ from rulewood.estimators.checks import FLAG, NONE, Allowed, number, one_of, seed
 from rulewood.estimators.rule_base import RuleClassifier
 from rulewood.learn.result import Learned
 from rulewood.learn.rules.cn2 import CN2Settings, learn_cn2
+from rulewood.learn.rules.from_tree import TreeRuleSettings, learn_tree_rules
 from rulewood.learn.rules.oner import learn_oner
+from rulewood.learn.rules.part import PartSettings, learn_part
 from rulewood.learn.rules.ripper import RipperSettings, learn_ripper
 from rulewood.table.dataset import Dataset
 
 _LIMITS = {"max_rules": whole(1) | NONE, "max_conditions": whole(1) | NONE}
 _WEIGHT = number(0, above=True)
+_FROM_TREES = {"confidence": number(0, 0.5, above=True), "min_samples_leaf": _WEIGHT, **_LIMITS}
 
 
 class RipperClassifier(RuleClassifier):
@@ -60,6 +63,77 @@ class RipperClassifier(RuleClassifier):
         growth = int(self.n_folds), self.min_samples_rule, self.n_passes, self.prune
         settings = RipperSettings(*growth, self.max_rules, self.max_conditions, seed_of(self.random_state))
         return learn_ripper(data, settings, self.n_jobs)
+
+
+class PARTClassifier(RuleClassifier):
+    """PART: each rule is the heaviest leaf of a partly grown C4.5 tree on the rows not yet covered.
+
+    Parameters
+    ----------
+    confidence : C4.5's confidence factor. A smaller one prunes more.
+    min_samples_leaf : The least weight in at least two branches of a test.
+    max_rules : The most rules, the default rule included.
+    max_conditions : The most conditions in one rule. A range such as ``1 < x <= 2`` is two.
+    """
+
+    allowed: ClassVar[dict[str, Allowed]] = _FROM_TREES
+
+    def __init__(
+        self,
+        *,
+        confidence: float = 0.25,
+        min_samples_leaf: float = 2,
+        max_rules: int | None = None,
+        max_conditions: int | None = None,
+        class_weight: Any = None,
+        costs: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.confidence, self.min_samples_leaf = confidence, min_samples_leaf
+        self.max_rules, self.max_conditions, self.class_weight = max_rules, max_conditions, class_weight
+        self.costs, self.categorical_features, self.n_jobs = costs, categorical_features, n_jobs
+
+    def learn(self, data: Dataset) -> Learned:
+        settings = PartSettings(self.confidence, self.min_samples_leaf, self.max_rules, self.max_conditions)
+        return learn_part(data, settings, self.n_jobs)
+
+
+class C45RulesClassifier(RuleClassifier):
+    """Rules from a C4.5 tree: each path loses the conditions that it can spare, and a subset of the paths is kept.
+
+    Parameters
+    ----------
+    ordered : False for rules that vote; True for a list, surest rule first, in which the first match decides.
+    confidence : C4.5's confidence factor. A smaller one prunes the tree more.
+    min_samples_leaf : The least weight in at least two branches of a test.
+    max_rules : The most rules, the default rule included.
+    max_conditions : The most conditions in one rule. A range such as ``1 < x <= 2`` is two.
+    """
+
+    allowed: ClassVar[dict[str, Allowed]] = {"ordered": FLAG, **_FROM_TREES}
+
+    def __init__(
+        self,
+        *,
+        ordered: bool = False,
+        confidence: float = 0.25,
+        min_samples_leaf: float = 2,
+        max_rules: int | None = None,
+        max_conditions: int | None = None,
+        class_weight: Any = None,
+        costs: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.ordered, self.confidence, self.min_samples_leaf = ordered, confidence, min_samples_leaf
+        self.class_weight, self.costs, self.categorical_features = class_weight, costs, categorical_features
+        self.max_rules, self.max_conditions, self.n_jobs = max_rules, max_conditions, n_jobs
+
+    def learn(self, data: Dataset) -> Learned:
+        tree = self.confidence, self.min_samples_leaf
+        settings = TreeRuleSettings(*tree, self.ordered, self.max_rules, self.max_conditions)
+        return learn_tree_rules(data, settings, self.n_jobs)
 
 
 class CN2Classifier(RuleClassifier):

@@ -149,7 +149,7 @@ def _shares(rule: WrittenRule, classes: _Classes) -> Floats:
     for name, share in rule.shares:
         shares[classes.position(name, rule.line)] = min(share, _LARGEST_COUNT)
     unlisted = np.isnan(shares)
-    left = max(0.0, 1 - np.nansum(shares)) / max(1, unlisted.sum())
+    left = round(max(0.0, 1 - np.nansum(shares)) / max(1, unlisted.sum()), 14)
     shares[unlisted] = left if rule.other_share is None else min(rule.other_share, _LARGEST_COUNT)
     if abs(shares.sum() - 1) > 0.02:
         classes.document.fail(rule.line, f"the probabilities add up to {shares.sum():.3g}. Correct or delete them.")

@@ -7,7 +7,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from rulewood.models.condition import Condition
-from rulewood.models.matching import closed_range, table_size
+from rulewood.models.matching import closed_range
 from rulewood.runtime.arrays import Flags, Floats, Ints, Words
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.table.dataset import Dataset
@@ -20,6 +20,7 @@ class RowSets:
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
+        self._missing: dict[int, Words] = {}
         self.everything = packed(np.ones(data.n_rows, dtype=np.bool_))
         # On this grid every sum of weights is exact, so that subtracting rows undoes adding them.
         step = 2.0 ** (np.ceil(np.log2(data.weights.sum())) - 51)
@@ -32,12 +33,21 @@ class RowSets:
         """The rows of each class."""
         return np.array([packed(self.data.y == label) for label in range(self.data.n_classes)])
 
+    def missing(self, column: int) -> Words:
+        if column not in self._missing:
+            self._missing[column] = packed(np.isnan(self.data.values[column]))
+        return self._missing[column]
+
     def passing(self, condition: Condition, among: Words) -> Words:
         cells = self.data.values[condition.column]
-        if table_size(condition):
+        if condition.levels is not None and len(condition.levels) > 1:
             return packed(condition.holds(cells)) & among
         out, (low, high) = np.empty_like(among), closed_range(condition)
-        _fill_passing(cells, float(low), float(high), condition.negated, condition.or_missing, among, out)
+        _fill_within(cells, float(low), float(high), among, out)
+        if condition.negated:
+            out ^= among & ~self.missing(condition.column)
+        if condition.or_missing:
+            out |= among & self.missing(condition.column)
         return out
 
     def matching(self, rule: Iterable[Condition], among: Words | None = None) -> Words:
@@ -114,17 +124,22 @@ def weigh(rows: Words, positive: Words, uneven_weights: Floats) -> tuple[float, 
 
 
 @kernel
-def _fill_passing(
-    cells: Floats, low: float, high: float, negated: bool, or_missing: bool, among: Words, out: Words
-) -> None:
+def _fill_within(cells: Floats, low: float, high: float, among: Words, out: Words) -> None:
     for place in range(among.size):
-        word = np.uint64(0)
-        if among[place]:
-            for bit in range(min(64, cells.size - place * 64)):
-                cell = cells[place * 64 + bit]
-                passes = (((cell >= low) & (cell <= high)) != negated) if cell == cell else or_missing
-                word |= np.uint64(passes) << np.uint64(bit)
+        word, first = np.uint64(0), place * 64
+        if first + 64 > cells.size:
+            word = _within(cells, first, cells.size - first, low, high)
+        elif among[place]:
+            word = _within(cells, first, 64, low, high)  # With a constant length, this is vectorised.
         out[place] = word & among[place]
+
+
+@inline
+def _within(cells: Floats, first: int, size: int, low: float, high: float) -> np.uint64:
+    word = np.uint64(0)
+    for bit in range(size):
+        word |= np.uint64((cells[first + bit] >= low) & (cells[first + bit] <= high)) << np.uint64(bit)
+    return word
 
 
 @kernel
