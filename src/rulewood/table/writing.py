@@ -10,6 +10,7 @@ import polars as pl
 
 from rulewood.runtime.errors import ParameterError
 from rulewood.runtime.files import PathLike, whole_file
+from rulewood.table.reading.blocks import nameless
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _HARMLESS = r"^ *(?:[+-]+|[=@]|[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?) *$"  # Bare signs and numbers call nothing.
@@ -50,7 +51,7 @@ def _write_text(batches: Iterable[pl.DataFrame], separator: str, write: Callable
             names = _defused(pl.Series(batch.columns, dtype=pl.String))
             write(pl.DataFrame([names.to_list()], orient="row").write_csv(separator=separator, include_header=False))
         texts = [column for column in batch if column.dtype in (pl.String, pl.Categorical, pl.Enum)]
-        safe = batch.with_columns(_defused(column.cast(pl.String)) for column in texts)
+        safe = batch.with_columns(_defused(nameless(column).cast(pl.String)).alias(column.name) for column in texts)
         write(safe.write_csv(separator=separator, include_header=False))
         n_rows += batch.height
     return n_rows
@@ -61,7 +62,7 @@ def _defused(text: pl.Series) -> pl.Series:
     risky = text.str.contains(_FORMULA)
     if not risky.any():
         return text
-    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text).alias(text.name)
+    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text)
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO, path: Path) -> int:

@@ -2,7 +2,8 @@
 
 A CSV file or sheet is first a grid of text (``delimited``, ``workbook``). ``header`` and ``body`` find the table in it.
 Its columns are then typed by what they hold (``inference``) or by a fitted model's schema (``conforming``).
-Parquet, ARFF and C4.5 files bring their own types. ``tables`` ties these together; it loads only when a file is read.
+Parquet, ARFF and C4.5 files bring their own types. ``source`` and ``tables`` tie these together. They load only
+when a file is read.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from rulewood.table.reading.sizes import Size
     from rulewood.table.schema import Schema
 
-__all__ = ["ReadOptions", "estimate_size", "kept_columns", "read_batches", "read_table"]
+__all__ = ["ReadOptions", "estimate_size", "kept_columns", "read_batches", "read_sample", "read_table"]
 
 
 def read_table(
@@ -48,9 +49,10 @@ def read_table(
         A ``ReadOptions``, or its fields as keywords: ``sheet="2024"``, ``decimal=","``, ``text=["zip"]``.
     """
     from rulewood.table.reading import tables
+    from rulewood.table.reading.source import opened, stacked
 
-    with tables.opened(source, _settled(options, settings), schema, keep) as files:
-        return tables.stacked(list(tables.batches(files, needed, whole=True)))
+    with opened(source, _settled(options, settings), schema, keep) as files:
+        return stacked(list(tables.batches(files, needed, whole=True)))
 
 
 def read_batches(
@@ -68,9 +70,19 @@ def read_batches(
     cells, so the table comes as one batch.
     """
     from rulewood.table.reading import tables
+    from rulewood.table.reading.source import opened
 
-    with tables.opened(source, _settled(options, settings), schema, keep) as files:
+    with opened(source, _settled(options, settings), schema, keep) as files:
         yield from tables.batches(files, needed, whole=False)
+
+
+def read_sample(source: PathLike, n_rows: int, *, seed: int = 0, options: ReadOptions | None = None) -> "pl.DataFrame":
+    """A random sample of a source of any size, in file order, typed by what the sample holds."""
+    from rulewood.table.reading import tables
+    from rulewood.table.reading.source import opened
+
+    with opened(source, options or ReadOptions(), None, ()) as files:
+        return tables.sampled(files, n_rows, seed)
 
 
 def kept_columns(table: "pl.DataFrame", keep: Sequence[str]) -> "pl.DataFrame":
@@ -84,9 +96,10 @@ def estimate_size(source: PathLike, options: ReadOptions | None = None) -> "Size
     """About how many rows a source has, and how much memory its table takes. It uses up a pipe."""
     import warnings
 
-    from rulewood.table.reading import sizes, tables
+    from rulewood.table.reading import sizes
+    from rulewood.table.reading.source import opened
 
-    with warnings.catch_warnings(action="ignore"), tables.opened(source, options or ReadOptions(), None, ()) as files:
+    with warnings.catch_warnings(action="ignore"), opened(source, options or ReadOptions(), None, ()) as files:
         return sizes.size_of(files)
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 HEAD_ROWS = 200
 """How many rows settle a file's separator and header."""
@@ -29,11 +31,26 @@ class Block:
         ((_, rows),) = self.origins
         return rows
 
+    def column(self, name: str) -> "Written":
+        return Written(name, nameless(self.cells[name]), self)
+
     def without(self, dropped: pl.Series) -> "Block":
         if not dropped.any():
             return self
         kept = ~dropped.fill_null(False)
         return replace(self, cells=self.cells.filter(kept), origins=[(self.origins[0][0], self.rows.filter(kept))])
+
+    def taken(self, indices: NDArray[np.intp]) -> "Block":
+        """Some rows, in ascending order, in memory of their own."""
+        origins, start = [], 0
+        for place, rows in self.origins:
+            low, high = np.searchsorted(indices, [start, start + len(rows)])
+            if low < high:
+                origins.append((place, rows.gather(indices[low:high] - start)))
+            start += len(rows)
+        # Gathered text still points into the buffers of every row that was left out; serialising copies it.
+        cells = pl.read_ipc(self.cells[indices].write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue())
+        return Block(cells, origins)
 
     def where(self, index: int) -> str:
         for place, rows in self.origins:
@@ -46,17 +63,24 @@ class Block:
 class Written(NamedTuple):
     """One column of a block."""
 
+    name: str
     text: pl.Series
     block: Block
-
-    @property
-    def name(self) -> str:
-        return self.text.name
 
     def example(self, among: pl.Series) -> str:
         """The first of some cells, for a message."""
         index = among.arg_true()[0]
         return f"{shortened(self.text[index])} ({self.block.where(index)})"
+
+
+class Guess(NamedTuple):
+    """A type that a column may be parsed as at once, with its word for a missing value."""
+
+    dtype: type[pl.DataType]
+    gap: str = ""
+
+
+Guesses: TypeAlias = dict[int, Guess]
 
 
 class Grid(Protocol):
@@ -68,8 +92,16 @@ class Grid(Protocol):
     expects_points: bool
     """Whether 1.234 is a fraction unless something speaks against it."""
 
-    def blocks(self, after_row: int, width: int, least: int) -> Iterator[Block]:
-        """The rows as ``width`` columns. One with fewer than ``least`` cells, or with more values, is ragged."""
+    def blocks(self, after_row: int, width: int, least: int, guesses: Guesses) -> Iterator[Block]:
+        """The rows as ``width`` columns. One with fewer than ``least`` cells, or with more values, is ragged.
+
+        They are text, but a block may give a column as numbers where there is a guess and all of its cells bear it out.
+        """
+
+
+def nameless(column: pl.Series) -> pl.Series:
+    """Most methods of a Series look it up by its name, and polars takes a name such as ^x$ for a pattern."""
+    return column.alias("cell")
 
 
 def shortened(text: str) -> str:
@@ -83,5 +115,7 @@ def extent(row: list[str]) -> int:
 
 def sample(text: pl.Series, size: int = 40) -> list[str]:
     """Some values from all along a column."""
-    known = text.drop_nulls() if text.null_count() else text
-    return (known if len(known) <= size else known.gather_every(len(known) // size)).to_list()
+    if 2 * text.null_count() > len(text):
+        text = text.drop_nulls()
+    cells = text.to_list() if len(text) <= 4 * size else [text[at] for at in range(0, len(text), len(text) // size)]
+    return [cell for cell in cells if cell is not None] or text.drop_nulls().head(size).to_list()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import polars as pl
 
 from rulewood.runtime.errors import DataError, listing
-from rulewood.table.reading.blocks import Block, Grid, shortened
+from rulewood.table.reading.blocks import Block, Grid, Guesses, nameless, shortened
 from rulewood.table.reading.header import Header
 from rulewood.table.reading.options import ReadOptions
 from rulewood.table.reading.spelling import is_figure
@@ -18,13 +18,15 @@ _SUBTOTAL = r"(?i)^\s*(?:grand |sub-? ?)?totals?\b|\stotal\s*$"
 _SUMMED_ROWS = 50_000  # People add unlabelled totals to tables that they can scroll through.
 
 
-def data_blocks(grid: Grid, header: Header, options: ReadOptions, say: Callable[[str], None]) -> Iterator[Block]:
+def data_blocks(
+    grid: Grid, header: Header, options: ReadOptions, guesses: Guesses, say: Callable[[str], None]
+) -> Iterator[Block]:
     """At least one block, with the header's names."""
     skipped = _skipped_rows(grid, header, options)
     left_out = {"empty": _Tally(), "a repeat of the header": _Tally()}
     n_ragged, n_rows = 0, 0
     held = Block.numbered(pl.DataFrame(schema=dict.fromkeys(header.names, pl.String)), grid.place, share=0)
-    for block in grid.blocks(header.row, len(header.names), header.least):
+    for block in grid.blocks(header.row, len(header.names), header.least, guesses):
         block.cells.columns = header.names
         block = block.without(block.rows.is_in(skipped)) if skipped else block
         ragged = {row: count for row, count in block.ragged.items() if row not in skipped}
@@ -64,12 +66,16 @@ class _Tally:
 
 
 def _rows_equal_to(block: Block, cells: list[str]) -> pl.Series:
-    """Their indices. Nearly always the first column rules out every row."""
+    """Their indices. Nearly always one column rules out every row, and quickest if it is numbers."""
     indices = None
-    for name, cell in zip(block.cells.columns, cells, strict=False):
-        column = block.cells[name] if indices is None else block.cells[name].gather(indices)
-        stripped = column.str.strip_chars()
-        found = (stripped == cell).fill_null(not cell).arg_true()
+    for whole, cell in sorted(
+        zip(map(nameless, block.cells), cells, strict=False), key=lambda pair: pair[0].dtype == pl.String
+    ):
+        column = whole if indices is None else whole.gather(indices)
+        if column.dtype == pl.String:
+            found = (column.str.strip_chars() == cell).fill_null(not cell).arg_true()
+        else:
+            found = column.is_null().arg_true() if column.has_nulls() and not cell else pl.Series(dtype=pl.UInt32)
         indices = found if indices is None else indices.gather(found)
         if indices.is_empty():
             break
@@ -81,7 +87,7 @@ def _skipped_rows(grid: Grid, header: Header, options: ReadOptions) -> list[int]
     """Counting from the end takes a pass of its own."""
     from_end = [row for row in options.skip_rows if row < 0]
     last: deque[int] = deque(maxlen=-min(from_end, default=0))
-    for block in grid.blocks(header.row, len(header.names), header.least) if from_end else ():
+    for block in grid.blocks(header.row, len(header.names), header.least, {}) if from_end else ():
         block = _Tally().drop(block, _rows_equal_to(block, [""] * len(header.names)))
         last.extend(block.rows.tail(-min(from_end)))
     return [row if row > 0 else last[row] for row in options.skip_rows if -row <= len(last)]
@@ -91,13 +97,13 @@ def _ragged_error(place: str, ragged: dict[int, int], width: int) -> DataError:
     (row, count), *others = ragged.items()
     also = f" Rows {listing([row for row, _ in others], 5)} do not fit either." if others else ""
     return DataError(
-        f"{place}, row {row:,}, has {count:,} cell(s), but the table has {width:,} column(s).{also} Put quotes "
-        f"round a cell that holds the separator, leave the row out with --skip-rows {row}, or make rows fit with --ragged."
+        f"{place}, row {row:,}, has {count:,} cell(s), but the table has {width:,} column(s).{also} Quote "
+        f"a cell that holds the separator, leave the row out with --skip-rows {row}, or make rows fit with --ragged."
     )
 
 
 def _not_data(block: Block, index: int, what: str) -> DataError:
-    shown = shortened(", ".join(cell for cell in block.cells.row(index) if cell))
+    shown = shortened(", ".join(str(cell) for cell in block.cells.row(index) if cell is not None))
     return DataError(
         f"{block.where(index)}, looks like {what}: {shown}. Leave it out with --skip-rows {block.rows[index]}, "
         "or keep it as data with --all-rows."
@@ -106,20 +112,22 @@ def _not_data(block: Block, index: int, what: str) -> DataError:
 
 def _check_no_subtotals(block: Block) -> None:
     """Rows labelled as totals that all leave a cell blank which every other row fills."""
-    gappy = [column for column in block.cells if 0 < 2 * column.null_count() <= len(column)]
-    if not gappy:
-        return
-    labelled = block.cells.to_series().str.contains(_SUBTOTAL).fill_null(False)
-    count = labelled.sum()
-    if count and any(column.null_count() == column.filter(labelled).null_count() == count for column in gappy):
-        raise _not_data(block, labelled.arg_true()[0], "a totals row")
+    labels = nameless(block.cells.to_series())
+    for column in map(nameless, block.cells) if labels.dtype == pl.String else ():
+        if 0 < 2 * column.null_count() <= len(column):
+            first = (gaps := column.is_null()).arg_max() or 0
+            if re.search(_SUBTOTAL, labels[first] or "") and labels.str.contains(_SUBTOTAL).fill_null(False).equals(
+                gaps
+            ):
+                raise _not_data(block, first, "a totals row")
 
 
 def _check_last_row(block: Block, *, whole: bool) -> None:
     above, index = block.cells.head(-1), block.cells.height - 1
-    values = {name: cell for name, cell in block.cells.row(index, named=True).items() if cell and cell.strip()}
+    last = block.cells.row(index, named=True)
+    values = {name: text for name, cell in last.items() if cell is not None and (text := str(cell).strip())}
     name, label = next(iter(values.items()))
-    if re.match(_TOTAL, label) and label not in above[name] and any(map(is_figure, values.values())):
+    if re.match(_TOTAL, label) and label not in nameless(above[name]) and any(map(is_figure, values.values())):
         raise _not_data(block, index, "a totals row")
     has_new_gap = any(name not in values and not above[name].has_nulls() for name in above.columns)
     if whole and index > 2:
@@ -128,17 +136,20 @@ def _check_last_row(block: Block, *, whole: bool) -> None:
             raise _not_data(block, index, "a totals row")
     if len(values) == 1 and has_new_gap and not is_figure(label):
         stands_apart = block.rows[index] > block.rows[index - 1] + 1
-        if (stands_apart and " " in label.strip()) or all(is_figure(cell or "") for cell in above[name].tail(5)):
+        if (stands_apart and " " in label.strip()) or all(is_figure(str(cell)) for cell in above[name][-5:]):
             raise _not_data(block, index, "a note under the table")
 
 
 def _sums(above: pl.DataFrame, values: dict[str, str]) -> tuple[int, int]:
     """How many of a row's values are numbers, and how many of those are the sum of three or more above."""
     names = [name for name, cell in values.items() if is_figure(cell)][:20]
-    if not names:
-        return 0, 0
-    cells = pl.concat([above.select(names), pl.DataFrame({name: [values[name]] for name in names})])
-    numbers = cells.select(pl.all().str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0))
-    arrays = [column.to_numpy() for column in numbers if column.is_finite().all()]
-    terms = [(array[:-1].tolist(), array[-1]) for array in arrays if array[-1] and (array[:-1] != 0).sum() > 2]
-    return len(names), sum(math.isclose(sum(parts), last, rel_tol=1e-6) and last not in parts for parts, last in terms)
+    n_sums = 0
+    for name in names:
+        text = pl.concat([nameless(above[name]).cast(pl.String), pl.Series("cell", [values[name]])])
+        *terms, last = (
+            text.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0).to_list()
+        )
+        n_sums += (
+            last not in (0, *terms) and len(terms) - terms.count(0) > 2 and math.isclose(sum(terms), last, rel_tol=1e-6)
+        )
+    return len(names), n_sums

@@ -11,11 +11,11 @@ from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.table.cells import storage_of
 from rulewood.table.moments import parse_moment
 from rulewood.table.reading import dates, levels
-from rulewood.table.reading.blocks import Block, Written
+from rulewood.table.reading.blocks import Block, Written, nameless
 from rulewood.table.reading.habits import Habits
 from rulewood.table.reading.inference import without_gaps
 from rulewood.table.reading.numbers import figures_of, numbers_of
-from rulewood.table.reading.plain import plain_numbers
+from rulewood.table.reading.plain import settled_numbers
 from rulewood.table.reading.spelling import Vocabulary, is_gap, tidy
 from rulewood.table.schema import Column, Schema, level_text
 
@@ -54,7 +54,8 @@ def schema_names(offered: list[str], schema: Schema, *, numbered: bool) -> list[
 class Conformer:
     """Converts the blocks of one source, and gathers what the user should hear about them."""
 
-    def __init__(self, schema: Schema, needed: Collection[str] | None, habits: Habits) -> None:
+    def __init__(self, schema: Schema, needed: Collection[str] | None, habits: Habits, *, from_text: bool) -> None:
+        self._from_text = from_text
         self._habits, self._needed = habits, list(needed or ())
         expected = expected_columns(schema)
         self._columns = {name: column for name, column in expected.items() if needed is None or name in needed}
@@ -63,6 +64,9 @@ class Conformer:
         self._n_read, self._n_strays = Counter[str](), Counter[str]()
         self._first_stray: dict[str, str] = {}
         self._respellings: dict[str, str] = {}
+
+    def wants_numbers(self, name: str) -> bool:
+        return name in self._columns and self._columns[name].kind == "number"
 
     def convert(self, block: Block) -> pl.DataFrame:
         cells = block.cells
@@ -73,20 +77,21 @@ class Conformer:
                 f"{block.origins[0][0]} lacks {listing(absent)}, {role}. Its columns are {listing(cells.columns, 20)}. "
                 "Add or rename what is missing."
             )
-        texts = {text.name: text for text in cells if text.name in self._columns and _is_text(text)}
-        numeric = [
-            name for name, text in texts.items() if self._columns[name].kind == "number" and text.dtype == pl.String
-        ]
-        found = plain_numbers(cells, numeric, self._habits)
+        # Typed formats keep their numbers and dates. In a text file, numbers are only a guess that came out right.
+        texts = {
+            text.name: text for text in cells if text.name in self._columns and (self._from_text or _is_text(text))
+        }
+        numeric = [name for name in texts if self._from_text and self.wants_numbers(name)]
+        found = settled_numbers(cells, numeric, self._habits)
         self._n_read.update({name: values.count() for name, values in found.items()})
         for name, text in texts.items():
             column = self._columns[name]
             if name not in found:
-                written = Written(text.cast(pl.String), block)
+                written = Written(name, nameless(text).cast(pl.String), block)
                 found[name] = (
                     self._as_levels(written, column) if column.is_category else self._as_ordered(written, column)
                 )
-            if column.kind == "number":
+            if self.wants_numbers(name):
                 whole = column.storage == "integer" and (found[name].dtype == pl.Int64 or not found[name].count())
                 found[name] = found[name].cast(pl.Int64 if whole else pl.Float64)
         return pl.DataFrame({name: found.get(name, cells[name]) for name in cells.columns})
@@ -125,8 +130,9 @@ class Conformer:
             return None
         if column.storage != "text" or re.fullmatch(r"-?\d+[.,]0+", text):  # Among text, 07 is not 7.
             with suppress(ValueError):
+                if column.storage == "boolean":
+                    return {0: "false", 1: "true"}.get(float(text.replace(",", ".")), text)  # type: ignore[call-overload]
                 number = _level_number(text, vocabulary)
-                number = {"0": "false", "1": "true"}.get(number, number) if column.storage == "boolean" else number
                 return number if number in vocabulary.words else text
         return text
 
@@ -139,6 +145,10 @@ class Conformer:
             self._n_strays[name] += int(strays.sum())
             self._first_stray.setdefault(name, written.example(strays))
             if self._n_strays[name] > self._n_read[name] and not self._habits.options.lists("numbers", name):
+                if not self._needed and column.has_gaps and column.kind == "number" and not self._n_read[name]:
+                    # It may have been empty in training. A model that does use it refuses the text.
+                    del self._columns[name], self._first_stray[name]
+                    return written.text
                 remedy = f"--numbers {name!r}" if column.kind == "number" else "--date-format"
                 raise DataError(
                     f"Column {name!r} held {column.kind}s in training, but most of it now holds other things, such as "
@@ -160,11 +170,11 @@ class Conformer:
         pattern = self._habits.options.date_format
         values = dates.in_format(text, pattern) if pattern else dates.iso_moments(text)
         if values is None or values.count() <= text.count() / 2:
-            values = dates.dates_of(written, dates.date_readings(text), self._habits)
+            values = dates.dates_of(written, dates.date_readings(text, column.time_zone or "UTC"), self._habits)
         if column.kind == "date":
             return values.dt.date()
         if column.time_zone is None:
-            return values
+            return values.dt.replace_time_zone(None)
         if getattr(values.dtype, "time_zone", None):
             return values.dt.convert_time_zone(column.time_zone)
         return values.dt.replace_time_zone(column.time_zone, ambiguous="earliest", non_existent="null")
@@ -181,5 +191,5 @@ def _level_number(text: str, vocabulary: Vocabulary) -> str:
     readings = [text.replace(",", ".")]
     if re.fullmatch(r"-?[1-9]\d{0,2}(?:[ ,.]\d{3})+", text):
         readings = [re.sub("[ ,.]", "", text), *readings[: len(re.findall("[ ,.]", text)) == 1 and " " not in text]]
-    known = {level_text(float(reading)) for reading in readings} & (vocabulary.words | {"0", "1"})
+    known = {level_text(float(reading)) for reading in readings} & vocabulary.words
     return known.pop() if len(known) == 1 else text

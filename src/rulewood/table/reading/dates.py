@@ -67,8 +67,11 @@ def clock_times(text: pl.Series) -> pl.Series:
     )
 
 
-def date_readings(text: pl.Series) -> Readings:
-    """Datetimes, in UTC if the cells give an offset. ``text`` has no outer spaces."""
+def date_readings(text: pl.Series, home: str | None = None) -> Readings:
+    """Datetimes, in UTC if any cell gives an offset; the others are then in the zone ``home``, or null without one.
+
+    ``text`` has no outer spaces.
+    """
     parts = text.str.normalize("NFKC").str.extract_groups(_PARTS).struct.unnest()
     parts = parts.with_columns(time=clock_times(parts["clock"]), date=_with_hyphens(pl.col("date")))
     date, zone = pl.col("date"), pl.col("zone")
@@ -84,6 +87,9 @@ def date_readings(text: pl.Series) -> Readings:
     for flag, form in ((DAY_FIRST, "%d-%m-%Y"), (MONTH_FIRST, "%m-%d-%Y")):
         moment = pl.coalesce(plain, _day(year_last, form)).dt.combine(time, "us")
         columns[flag] = (moment + shift).dt.replace_time_zone("UTC") if parts["zone"].count() else moment
+        if parts["zone"].count() and home:
+            local = moment.dt.replace_time_zone(home, ambiguous="earliest", non_existent="null")
+            columns[flag] = pl.when(zone.is_null()).then(local.dt.convert_time_zone("UTC")).otherwise(columns[flag])
     return {column.name: column for column in parts.select(**columns)}
 
 

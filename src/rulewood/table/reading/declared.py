@@ -30,7 +30,7 @@ def check_attributes(attributes: Sequence[Attribute], place: str) -> None:
 
 def declared_column(attribute: Attribute, cells: Sequence[str | None], lines: Sequence[int], place: str) -> pl.Series:
     """``lines`` gives each cell's line in the file."""
-    text = pl.Series(attribute.name, cells, dtype=pl.String)
+    text = pl.Series(cells, dtype=pl.String)
     if attribute.kind == "text":
         return text
     if attribute.kind == "levels":

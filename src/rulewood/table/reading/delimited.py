@@ -5,23 +5,25 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from rulewood.runtime.errors import DataError
 from rulewood.runtime.limits import MAX_LINE_BYTES
-from rulewood.table.reading.blocks import HEAD_ROWS, Block, extent
-from rulewood.table.reading.sources import check_is_text, decoded, unix_lines
+from rulewood.runtime.threads import parallel_map
+from rulewood.table.reading.blocks import HEAD_ROWS, Block, Guesses, extent
+from rulewood.table.reading.paths import check_is_text, decoded, unix_lines
+from rulewood.table.reading.regular import QUOTE, count_of, regular_cells
 
 BLOCK_BYTES = 16 * 2**20
 _HEAD_BYTES = 2**17
 _SEPARATORS = "\t;,|"  # In order of preference: text holds commas more often than tabs.
-_QUOTE = ord('"')
+_LINE_END = re.compile(rb"\r\n|\n|\r(?=.)", re.DOTALL)
+_REST_OF_RECORD = re.compile(rb'[^"]*+"(?:[^"\n]|"[^"]*+")*+\n')
 
 
 class Delimited:
@@ -68,45 +70,45 @@ class Delimited:
         with self.path.open(encoding="latin-1", newline="") as text:  # One byte for each character, any line ends.
             start = sum(map(len, islice(text, skipped_lines)))
         with self.path.open("rb") as file:
-            if not start and file.read(3) == codecs.BOM_UTF8:
-                start = 3
-            file.seek(start)
-            while data := file.read(size):
-                if len(data) < size or not file.peek(1):
-                    yield data.rstrip(b"\r\n") + b"\n" if data.strip(b"\r\n") else b"", True
-                elif end := _last_line_end(data):
-                    file.seek(end - len(data), 1)
-                    yield data[:end], False
-                elif size < MAX_LINE_BYTES:
-                    file.seek(-len(data), 1)
-                    size *= 2
-                else:
+            file.seek(3 if not start and file.read(3) == codecs.BOM_UTF8 else start)
+            while file.peek(1):
+                if not (data := _whole_lines(file, min(size, self.size))):
                     raise DataError(f"{self.place} has a line of over {MAX_LINE_BYTES:,} bytes. Is it a table?")
+                if file.peek(1):
+                    yield data, False
+                elif re.search(rb"[^\r\n]\r?\n\Z", data[-3:]):
+                    yield data, True
+                else:
+                    yield (data := data.rstrip(b"\r\n")) and data + b"\n", True
 
-    def blocks(self, after_row: int, width: int, least: int) -> Iterator[Block]:
+    def blocks(self, after_row: int, width: int, least: int, guesses: Guesses) -> Iterator[Block]:
         header = self._lines[self._line_after[after_row - 1]] if after_row else ""
         spaced = 0 < header.count(self.separator + " ") == header.count(self.separator) or self.separator == " "
         span = max(width, Counter(map(len, self.head[after_row:] or [[]])).most_common(1)[0][0])
+
+        def attempt(piece: tuple[bytes, bool]) -> pl.DataFrame | None:
+            return None if self.separator == " " else regular_cells(piece[0], self.separator, span, width, guesses)
+
         row, unfinished = after_row + 1, b""
-        for piece, is_last in self._pieces(BLOCK_BYTES, self._line_after[after_row]):
-            data = _with_one_line_end(unfinished + piece)
-            cells = _regular_cells(data, self.separator, span, width)
-            if cells is None:
-                block, unfinished = self._irregular_block(data, row, width, least, spaced)
-            else:
-                cells = cells.select(pl.all().str.strip_chars_start(" ")) if spaced else cells
-                block, unfinished = Block.numbered(cells, self.place, row), b""
-            row += block.cells.height
-            if unfinished and (is_last or len(unfinished) > 4 * csv.field_size_limit()):
-                raise self._bad_quote(row)
-            yield replace(block, share=len(piece) / self.size)
+        pieces = self._pieces(BLOCK_BYTES * min(8, 1 + width // 100), self._line_after[after_row])
+        while pair := list(islice(pieces, 2)):  # One piece is checked while the other is parsed.
+            for (data, is_last), cells in zip(pair, parallel_map(attempt, pair, None), strict=True):
+                if cells is None or unfinished:
+                    block, unfinished = self._irregular_block(unfinished + data, row, width, least, spaced)
+                else:
+                    cells = cells.with_columns(pl.col(pl.String).str.strip_chars_start(" ")) if spaced else cells
+                    block = Block.numbered(cells, self.place, row)
+                row += block.cells.height
+                if unfinished and (is_last or len(unfinished) > 4 * csv.field_size_limit()):
+                    raise self._bad_quote(row)
+                yield replace(block, share=len(data) / self.size)
 
     def _irregular_block(self, data: bytes, row: int, width: int, least: int, spaced: bool) -> tuple[Block, bytes]:
         """Also returns the lines from the first record that cannot be read, which may only be cut short."""
         lines = _lines(decoded(unix_lines(data), self.place, row))
         records: list[list[str]] = []
         ragged, n_lines = {}, 0
-        spaced = spaced or _has_space_before_quote(data, self.separator)
+        spaced = spaced or re.search(b'(?m)(?:^|%b) +"' % re.escape(self.separator.encode()), data) is not None
         for record, n_lines in _records(lines, self.separator, spaced=spaced):  # noqa: B007
             if len(record) != width:
                 if extent(record) > width or (len(record) < least and extent(record)):
@@ -160,54 +162,19 @@ def _likeliest_separator(lines: list[str]) -> str:
     return max((separator for separator in _SEPARATORS if separator in agreeing), key=agreeing.__getitem__)
 
 
-def _count(data: bytes, byte: int) -> int:
-    array = np.frombuffer(data, np.uint8)  # Several times faster than bytes.count, in slices that fit the cache.
-    return sum(int(np.count_nonzero(array[at : at + 2**18] == byte)) for at in range(0, len(data), 2**18))
-
-
-def _last_line_end(data: bytes) -> int:
-    """Just past the last line end, by preference one outside quotes; 0 if there is none."""
-    last = end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-    if _QUOTE not in data:
-        return last
-    n_quotes = _count(data, _QUOTE) - data.count(_QUOTE, end)
-    for _ in range(100):
-        if not n_quotes % 2:
-            return end or last
-        start = data.rfind(b"\n", 0, max(0, end - 1)) + 1
-        n_quotes, end = n_quotes - data.count(_QUOTE, start, end), start
-    return last
-
-
-def _with_one_line_end(data: bytes) -> bytes:
-    """polars reads LF and CRLF, but not a CR alone."""
-    if b"\r" not in data:
-        return data
-    array = np.frombuffer(data, np.uint8)
-    after = np.flatnonzero(array[:-1] == ord("\r")) + 1
-    return data if data.endswith(b"\n") and (array[after] == ord("\n")).all() else unix_lines(data)
-
-
-def _has_space_before_quote(data: bytes, separator: str) -> bool:
-    if _QUOTE not in data or b' "' not in data:
-        return False
-    return pl.Series([data.decode(errors="replace")]).str.contains(rf'(?m)(^|\x{ord(separator):02x}) +"')[0]
-
-
-def _regular_cells(data: bytes, separator: str, span: int, width: int) -> pl.DataFrame | None:
-    """The first ``width`` columns, if every row has ``span`` cells, the others are empty, and the quoting is plain."""
-    quoted = _QUOTE in data
-    if separator == " " or (quoted and (_count(data, _QUOTE) % 2 or _has_space_before_quote(data, separator))):
-        return None
-    names = [str(position) for position in range(span)]
-    with suppress(pl.exceptions.PolarsError):
-        # The made-up header fixes the width, and stops polars from taking the first bytes for a compression mark.
-        source = (separator.join(names) + "\n").encode() + data
-        cells = pl.read_csv(source, separator=separator, infer_schema=False, null_values=[""] if quoted else None)
-        if cells[names[-1]].has_nulls():  # polars fills short rows without a word.
-            inside = pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
-            if _count(data, ord(separator)) - (cells.select(inside).item() if quoted else 0) != (span - 1) * len(cells):
-                return None
-        if all(cells[name].null_count() == len(cells) for name in names[width:]):
-            return cells.drop(names[width:])
-    return None
+def _whole_lines(file: BufferedReader, size: int) -> bytes:
+    """At least ``size`` bytes, up to a line end that is by preference outside quotes. Empty for too long a line."""
+    start = file.tell()
+    file.seek(size, 1)
+    while (tail := file.read(_HEAD_BYTES)) and not (end := _LINE_END.search(tail + file.peek(1)[:1])):
+        if file.tell() - start - size > MAX_LINE_BYTES:
+            return b""
+    stop = file.tell() - len(tail) + end.end() if tail and end else file.tell()
+    file.seek(start)
+    data = file.read(stop - start)
+    if QUOTE in data and count_of(data, QUOTE) % 2:
+        more = file.read(_HEAD_BYTES)
+        rest = _REST_OF_RECORD.match(more)
+        file.seek(start + len(data) + (rest.end() if rest else 0))
+        return data + rest[0] if rest else data
+    return data

@@ -65,8 +65,8 @@ class Habits:
             )
         return readings[flag]
 
-    def settle(self, name: str, flag: str) -> bool:
-        """Record what a column has shown. False if it has shown the contrary before."""
+    def allows(self, name: str, flag: str) -> bool:
+        """Record what a column shows, unless it has shown the contrary before."""
         return self._settled.setdefault(name, flag) == flag
 
     def _from_elsewhere(self, doubt: Doubt, column: Written, readings: Readings, usual: str | None) -> str:
@@ -96,8 +96,8 @@ class Habits:
     def _survey(self, doubt: Doubt) -> dict[str, set[str]]:
         evidence: dict[str, set[str]] = {}
         for block in self._blocks():
-            for text in block.cells.select(pl.col(pl.String)):
-                readings = doubt.readings(text)
+            for name, text, _ in map(block.column, block.cells.columns):
+                readings = doubt.readings(text) if text.dtype == pl.String else None
                 if readings and readable(readings).sum() > 0.5 * text.count() and (votes := _votes(readings)):
-                    evidence.setdefault(text.name, set()).update(votes)
+                    evidence.setdefault(name, set()).update(votes)
         return evidence

@@ -118,7 +118,8 @@ def _looks_like_data(row: list[str], body: list[list[str]]) -> bool:
     if not all(map(is_figure, cells)):
         return False
     counted = all(cell.isdecimal() for cell in cells) and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
-    return not (counted and len(cells) > 2)  # Years and positions serve as names.
+    above_fractions = any("." in cell for cell in body[0] if is_figure(cell))
+    return not (counted and len(cells) > 2 - above_fractions)  # Years and positions serve as names.
 
 
 def _check_no_units_row(body: _Rows, names: list[str], place: str) -> None:

@@ -1,41 +1,47 @@
 """What each column of a training file holds: numbers, dates, times, Booleans or levels."""
 
+import re
+
 import polars as pl
 
 from rulewood.runtime.errors import notice
 from rulewood.table.reading import dates, levels
-from rulewood.table.reading.blocks import Block, Written, sample
+from rulewood.table.reading.blocks import HEAD_ROWS, Block, Written, sample
 from rulewood.table.reading.habits import Habits, readable
 from rulewood.table.reading.numbers import Figures, figures_of, is_number_like, numbers_of
-from rulewood.table.reading.plain import ZERO_PADDED, column_named, plain_numbers
+from rulewood.table.reading.plain import settled_numbers
 from rulewood.table.reading.spelling import GAP_WORDS, is_gap
 
 _STRAY_SHARE = 0.02
 _FEW_LEVELS = 20
+_FEW_WORDS = 3
+_ZERO_PADDED = re.compile(r" *0[0-9]+ *")
 
 
 def typed_table(block: Block, habits: Habits) -> pl.DataFrame:
     cells, options = block.cells, habits.options
-    found = {name: levels.tidied(cells[name]) for name in cells.columns if options.lists("text", name)}
-    rest = [name for name in cells.columns if name not in found]
-    found |= _without_codes(cells, plain_numbers(cells, rest if not options.date_format else (), habits))
-    for name in cells.columns:
-        if name not in found and (values := _ordered(Written(cells[name], block), habits)) is not None:
-            found[name] = values
-    texts = [name for name in cells.columns if name not in found]
-    found |= {name: levels.tidied(cells[name]) for name in texts if levels.is_identifier_like(cells[name])}
-    distinct = cells.select(column_named(cells, name).unique().implode() for name in texts if name not in found)
-    for column in distinct:
-        found[column.name] = levels.merged_levels(cells[column.name], column[0].drop_nulls().to_list())
-    return pl.DataFrame({name: found[name] for name in cells.columns})
+    found = {name: levels.tidied(block.column(name).text) for name in cells.columns if options.lists("text", name)}
+    plain = [name for name in cells.columns if name not in found and not options.date_format]
+    found |= settled_numbers(cells, [name for name in plain if not _is_zero_padded(block.column(name).text)], habits)
+
+    def typed(name: str) -> pl.Series:
+        column = block.column(name)
+        if (values := _ordered(column, habits)) is not None:
+            return values
+        return (
+            levels.tidied(column.text)
+            if levels.is_identifier_like(column.text)
+            else levels.merged_levels(name, column.text)
+        )
+
+    return pl.DataFrame({name: found[name] if name in found else typed(name) for name in cells.columns})
 
 
-def _without_codes(cells: pl.DataFrame, numbers: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    """Columns with leading zeros need a closer look."""
-    texts = (column_named(cells, name) for name, values in numbers.items() if values.dtype == pl.Int64)
-    padded = cells.select((text.str.starts_with("0") & (text != "0")).any() for text in texts)
-    codes = {column.name for column in padded if column[0]}
-    return {name: values for name, values in numbers.items() if name not in codes}
+def _is_zero_padded(column: pl.Series) -> bool:
+    """Among the first rows, since a large file's numbers are parsed on the strength of those."""
+    if column.dtype != pl.String:
+        return False
+    return any(_ZERO_PADDED.fullmatch(cell) for cell in column.head(HEAD_ROWS).to_list() if cell and cell[0] in "0 ")
 
 
 def without_gaps(text: pl.Series) -> pl.Series:
@@ -84,11 +90,15 @@ def _dates(column: Written, habits: Habits) -> pl.Series | None:
 
 
 def _numbers(column: Written, habits: Habits, forced: bool) -> pl.Series | None:
+    some = sample(column.text, 500)
+    words = [cell for cell in some if not is_number_like(cell) and not is_gap(cell)]
+    if not forced and len(set(words)) > _FEW_WORDS and len(words) > 0.15 * len(some):
+        return None  # Plainly not numbers, and so spared a look at every cell.
     text = without_gaps(column.text)
     figures = figures_of(text)
     fits = readable(figures.readings)
     if not forced and not _few_strays(text, fits):
-        if fits.sum() > 0.8 * text.count() and text.n_unique() > _FEW_LEVELS:
+        if fits.sum() > 0.9 * text.count() and text.n_unique() > _FEW_LEVELS:
             notice(
                 f"Column {column.name!r} is read as text, because {column.example(_strays(text, fits))} and others are "
                 f"not numbers. To read them as missing, pass --numbers {column.name!r}."
@@ -106,7 +116,7 @@ def _are_codes(column: Written, text: pl.Series, figures: Figures) -> bool:
     if text.str.contains("[.,]").any():
         return False
     too_long = text.str.contains("^[0-9]{19,}$") & text.cast(pl.Int64, strict=False).is_null()
-    codes = text.str.contains(ZERO_PADDED) | too_long
+    codes = text.str.contains("^0[0-9]+$") if _is_zero_padded(column.text) else too_long
     if codes.any():
         notice(
             f"Column {column.name!r} is read as text, because {column.example(codes)} looks like a code. "
@@ -126,7 +136,7 @@ def _few_strays(text: pl.Series, fits: pl.Series) -> bool:
         return False
     if len(strays) <= max(1, _STRAY_SHARE * n_fitting):
         return True
-    return strays.n_unique() <= 3 and text.n_unique() > _FEW_LEVELS
+    return strays.n_unique() <= _FEW_WORDS and text.n_unique() > _FEW_LEVELS
 
 
 def _reported(column: Written, text: pl.Series, values: pl.Series, what: str) -> pl.Series:

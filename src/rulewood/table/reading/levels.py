@@ -14,7 +14,7 @@ _MAY_BE_UNTIDY = r"^[ #]| $|^$|[^ -~]"
 
 def is_identifier_like(text: pl.Series) -> bool:
     """Such a column is too varied to go through value by value, and its aB3 and Ab3 are two things."""
-    return text.count() > 5_000 and len(set(some := sample(text, 2_000))) > 0.95 * len(some)
+    return text.count() > 5_000 and len(set(some := sample(text, 1_000))) > 0.98 * len(some)
 
 
 def level_or_none(cell: str) -> str | None:
@@ -28,13 +28,17 @@ def respelled(text: pl.Series, spellings: dict[str, str | None]) -> pl.Series:
 
 
 def tidied(text: pl.Series) -> pl.Series:
-    doubtful = text.filter(text.str.contains(_MAY_BE_UNTIDY)).unique()
-    return respelled(text, {cell: level_or_none(cell) for cell in doubtful})
+    doubtful = text.str.contains(_MAY_BE_UNTIDY)
+    return (
+        respelled(text, {cell: level_or_none(cell) for cell in text.filter(doubtful).unique()})
+        if doubtful.any()
+        else text
+    )
 
 
-def merged_levels(text: pl.Series, distinct: list[str]) -> pl.Series:
+def merged_levels(name: str, text: pl.Series) -> pl.Series:
     """Spellings that differ only in case become the commonest, unless two of them are common."""
-    spellings = {cell: level_or_none(cell) for cell in distinct}
+    spellings = {cell: level_or_none(cell) for cell in text.unique().to_list() if cell is not None}
     text = respelled(text, spellings)
     groups = defaultdict(list)
     for level in sorted(set(filter(None, spellings.values()))):
@@ -42,7 +46,7 @@ def merged_levels(text: pl.Series, distinct: list[str]) -> pl.Series:
     rivals = [group for group in groups.values() if len(group) > 1]
     if not rivals:
         return text
-    counts = dict(text.rename("level").value_counts().iter_rows())
+    counts = dict(text.value_counts().iter_rows())
     merges: dict[str, str | None] = {}
     apart = []
     for group in rivals:
@@ -54,9 +58,9 @@ def merged_levels(text: pl.Series, distinct: list[str]) -> pl.Series:
     if merges:
         shown = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in list(merges.items())[:4])
         notice(
-            f"Column {text.name!r}: read {shown}{', and so on' * (len(merges) > 4)}, in "
-            f"{sum(counts[rare] for rare in merges):,} row(s). To keep the spellings apart, pass --text {text.name!r}."
+            f"Column {name!r}: read {shown}{', and so on' * (len(merges) > 4)}, in "
+            f"{sum(counts[rare] for rare in merges):,} row(s). To keep the spellings apart, pass --text {name!r}."
         )
     if apart:
-        notice(f"Column {text.name!r}: {listing(apart)} stay separate levels, as more than one spelling is common.")
+        notice(f"Column {name!r}: {listing(apart)} stay separate levels, as more than one spelling is common.")
     return respelled(text, merges)

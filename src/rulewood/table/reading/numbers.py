@@ -93,16 +93,23 @@ def numbers_of(column: Written, figures: Figures, habits: Habits) -> pl.Series:
     usual = POINT if habits.expects_points and not figures.bare.str.contains(",", literal=True).any() else None
     values = habits.choose(DECIMAL_MARK, column, figures.readings, given, usual)
     if (values.abs() >= 2**53).any():  # Floats no longer hold every integer.
-        exact = figures.bare.str.replace(r"^([+-]?[0-9]{16,})[.,]0*$", "${1}").str.replace_all("[ ',.]", "")
-        exact = exact.cast(pl.Int64, strict=False)
-        if exact.cast(pl.Float64).equals(values):
-            return exact
+        for mark in ".,":
+            exact = (
+                figures.bare.str.replace(f"[{mark}]0*$", "").str.replace_all("[ ',.]", "").cast(pl.Int64, strict=False)
+            )
+            if exact.cast(pl.Float64).equals(values):
+                return exact
     return narrowed(values)
 
 
 def narrowed(values: pl.Series) -> pl.Series:
     """12.0 is 12: pandas and spreadsheets add and drop the point freely."""
-    first = values[0] if len(values) else None
-    if not values.count() or (first is not None and not first.is_integer()):
+    if not values.count() or not all(value is None or value.is_integer() for value in values.head(50).to_list()):
         return values
-    return values.cast(pl.Int64) if ((values == values.floor()) & (values.abs() < 2**53)).all() else values
+    whole = values.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.Float64).equals(values) and max(-whole.min(), whole.max()) < 2**53 else values  # type: ignore[operator,type-var]
+
+
+def without_nan(values: pl.Series) -> pl.Series:
+    total = values.sum()
+    return values if total == total else values.fill_nan(None)

@@ -7,7 +7,7 @@ import polars as pl
 
 from rulewood.runtime.errors import DataError
 from rulewood.table.reading.blocks import Block
-from rulewood.table.reading.sources import File
+from rulewood.table.reading.paths import File
 
 BLOCK_CELLS = 4_000_000
 

@@ -1,40 +1,49 @@
-"""The quick way through columns that need no care: all of them in one parallel query."""
+"""Columns that hold nothing but numbers as a program writes them, and need no care."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from rulewood.table.reading.blocks import sample
+from rulewood.table.reading.blocks import Guess, nameless, sample
 from rulewood.table.reading.habits import Habits
-from rulewood.table.reading.numbers import POINT, narrowed, shows_point
+from rulewood.table.reading.numbers import POINT, narrowed, shows_point, without_nan
+from rulewood.table.reading.spelling import is_gap
 
-_INTEGER = re.compile(r"-?[0-9]+")
-_FLOAT = re.compile(r"-?[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
-ZERO_PADDED = r"^0[0-9]+$"
+_INTEGERS = re.compile(r"(?:-?(?:0|[1-9][0-9]*+)\n)++")
+_FLOATS = re.compile(r"(?:-?(?:[0-9]{1,15}+(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?+\n)++")
 
 
-def plain_numbers(cells: pl.DataFrame, names: Iterable[str], habits: Habits) -> dict[str, pl.Series]:
-    """Those of the named columns that hold nothing but numbers as a program writes them."""
-    casts = {}
-    for name in names:
-        some = sample(cells[name], 10)
-        if some and all(map(_INTEGER.fullmatch, some)):
-            casts[name] = column_named(cells, name).cast(pl.Int64, strict=False)
-        elif habits.options.decimal != "," and all(map(_FLOAT.fullmatch, some)) and any(map(shows_point, some)):
-            casts[name] = column_named(cells, name).cast(pl.Float64, strict=False)
+def guess_from(cells: list[str]) -> Guess | None:
+    """What some cells suggest that their whole column can be parsed as."""
+    gaps = {cell for cell in set(cells) if not cell[-1:].isdigit() and is_gap(cell)}
+    values, words = [cell for cell in cells if cell not in gaps], gaps - {""}
+    lines = "\n".join(values) + "\n"
+    if len(words) <= 1 and _INTEGERS.fullmatch(lines):
+        return Guess(pl.Int64, *words)
+    if len(words) <= 1 and _FLOATS.fullmatch(lines) and any(map(shows_point, values)):
+        return Guess(pl.Float64, *words)
+    return None
+
+
+def plain_numbers(cells: pl.DataFrame, names: Iterable[str]) -> dict[str, pl.Series]:
+    """Those of the named text columns that a plain cast converts in full. A Float64 one has shown a decimal point."""
     found = {}
-    for values in cells.select(casts.values()):
-        if values.null_count() > cells[values.name].null_count():
-            continue
-        if values.dtype == pl.Int64:
-            found[values.name] = values
-        elif habits.settle(values.name, POINT):
-            total = values.sum()
-            found[values.name] = narrowed(values if total == total else values.fill_nan(None))
+    for name in names:
+        text = nameless(cells[name])
+        if (guess := guess_from(sample(text))) and not guess.gap:
+            values = text.cast(guess.dtype, strict=False)
+            if values.null_count() == text.null_count():
+                found[name] = values
     return found
 
 
-def column_named(cells: pl.DataFrame, name: str) -> pl.Expr:
-    """``pl.col`` would take the names * and ^x$ for patterns."""
-    return pl.nth(cells.get_column_index(name))
+def settled_numbers(cells: pl.DataFrame, names: Sequence[str], habits: Habits) -> dict[str, pl.Series]:
+    """Those of the named columns that came as numbers or are plain ones, where their decimal point is in order."""
+    found = {name: nameless(column) for name in names if (column := cells[name]).dtype != pl.String}
+    found |= plain_numbers(cells, (name for name in names if name not in found))
+    return {
+        name: values if values.dtype == pl.Int64 else narrowed(without_nan(values))
+        for name, values in found.items()
+        if values.dtype == pl.Int64 or (habits.options.decimal != "," and habits.allows(name, POINT))
+    }

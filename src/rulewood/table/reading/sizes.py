@@ -6,8 +6,8 @@ import polars as pl
 
 from rulewood.table.reading import parquet
 from rulewood.table.reading.delimited import Delimited
+from rulewood.table.reading.source import Source
 from rulewood.table.reading.spelling import is_figure, is_gap
-from rulewood.table.reading.tables import Source
 
 _INLINE_BYTES = 12  # polars holds a string in 16 bytes, and a longer one than this in a buffer besides.
 
@@ -43,7 +43,7 @@ def size_of(source: Source) -> Size:
 def _cell_bytes(column: pl.Series) -> float:
     if column.dtype != pl.String:
         return column.estimated_size() / max(1, len(column))
-    cells = column.drop_nulls().to_list()
+    cells = [cell for cell in column.to_list() if cell is not None]
     if all(is_figure(cell) or is_gap(cell) for cell in cells):
         return 8
     return 16 + sum(size for cell in cells if (size := len(cell.encode())) > _INLINE_BYTES) / len(column)

@@ -1,202 +1,93 @@
-"""The files of one source, read as one table."""
+"""A source as typed frames: by a schema, by what its cells hold, or as its format declares."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from rulewood.runtime import progress
-from rulewood.runtime.errors import DataError, ParameterError, listing, notice, suggestion
-from rulewood.runtime.files import PathLike
-from rulewood.table.reading import parquet
-from rulewood.table.reading.blocks import Block, Grid
-from rulewood.table.reading.body import data_blocks
-from rulewood.table.reading.conforming import Conformer, expected_columns, renaming, schema_names
-from rulewood.table.reading.delimited import Delimited
+from rulewood.runtime.errors import notice
+from rulewood.table.reading.blocks import Block
+from rulewood.table.reading.conforming import Conformer, expected_columns
 from rulewood.table.reading.habits import Habits
-from rulewood.table.reading.header import Header, find_header
 from rulewood.table.reading.inference import typed_table
 from rulewood.table.reading.options import ReadOptions
-from rulewood.table.reading.sources import File, files_of, plain_path
+from rulewood.table.reading.source import Source, stacked
 from rulewood.table.reading.spelling import Vocabulary
 from rulewood.table.schema import Schema
 
 _AS_WRITTEN = " (as written)"
 
 
-class Source:
-    """Its blocks all have the columns of the first file, in that order, and can be gone through more than once."""
-
-    def __init__(
-        self, path: PathLike, options: ReadOptions, schema: Schema | None, keep: Sequence[str], cleanup: ExitStack
-    ) -> None:
-        self.files = files_of(path, options)
-        self.options, self.schema, self.keep = options, schema, [keep] if isinstance(keep, str) else list(keep)
-        self.format = self.files[0].format
-        self.is_text = self.format in ("CSV", "workbook")
-        self.unnamed: set[str] = set()
-        self._cleanup = cleanup
-        self._grids: dict[File, tuple[Grid, Header]] = {}
-        if options.sheet is not None and self.format != "workbook":
-            raise ParameterError(
-                f"--sheet is for workbooks, but {self.files[0]} is read as {self.format}. Leave it out."
-            )
-
-    def habits(self) -> Habits:
-        expects_points = not self.is_text or self.grid(self.files[0])[0].expects_points
-        return Habits(self.options, lambda: self.blocks(say=lambda message: None), expects_points)
-
-    def grid(self, file: File) -> tuple[Grid, Header]:
-        if file in self._grids:
-            return self._grids[file]
-        grid: Grid
-        if self.format == "workbook":
-            from rulewood.table.reading.workbook import Sheet
-
-            grid = Sheet(file, self.options)
-        else:
-            grid = Delimited(plain_path(file, self.options.encoding, self._cleanup), str(file), self.options.separator)
-        header = find_header(grid, self.options, self.schema.names if self.schema else ())
-        self.unnamed.update(header.unnamed)
-        if file == self.files[0]:  # It may be a pipe. Keeping every file's head would take memory without bound.
-            self._grids[file] = grid, header
-        return grid, header
-
-    def blocks(self, *, say: Callable[[str], None] = notice, whole: bool = False) -> Iterator[Block]:
-        names: list[str] = []
-        types = self._common_types() if self.format == "Parquet" and len(self.files) > 1 else {}
-        for file in self.files:
-            for block in self._blocks_of(file, say, whole):
-                cells = self._renamed(block.cells)
-                if not names:
-                    names = cells.columns
-                    self._check_named_columns(names)
-                if cells.columns != names:
-                    cells = self._aligned(cells, names, file)
-                if types:
-                    cells = pl.DataFrame({column.name: column.cast(types[column.name]) for column in cells})
-                yield replace(block, cells=cells, share=block.share / len(self.files))
-
-    def _blocks_of(self, file: File, say: Callable[[str], None], whole: bool) -> Iterator[Block]:
-        if self.is_text:
-            yield from data_blocks(*self.grid(file), self.options, say)
-        elif self.format == "Parquet":
-            yield from parquet.parquet_blocks(file, whole=whole)
-        elif self.format == "ARFF":
-            from rulewood.table.reading.arff import read_arff
-
-            yield Block.numbered(read_arff(file, self.options), str(file))
-        else:
-            from rulewood.table.reading.c45 import read_c45
-
-            yield Block.numbered(read_c45(file, self.options, self.keep), str(file))
-
-    def _renamed(self, cells: pl.DataFrame) -> pl.DataFrame:
-        if self.schema is not None:
-            cells = cells.clone()
-            cells.columns = schema_names(cells.columns, self.schema, numbered=self.options.header_row == 0)
-        return cells
-
-    def _aligned(self, cells: pl.DataFrame, names: list[str], file: File) -> pl.DataFrame:
-        cells = cells.rename(renaming(cells.columns, names))
-        if odd := sorted(set(cells.columns) ^ set(names)):
-            raise DataError(
-                f"{file} and {self.files[0]} differ in their columns: only one has {listing(odd)}. "
-                "Give the files the same columns, or choose some of them with a glob."
-            )
-        return pl.DataFrame({name: cells[name] for name in names})
-
-    def _common_types(self) -> dict[str, pl.DataType]:
-        """One file may hold integers, or only nulls, where another holds floats."""
-        merged = None
-        for file in self.files:
-            empty = self._renamed(parquet.parquet_shape(file)[0])
-            merged = empty if merged is None else stacked([merged, self._aligned(empty, merged.columns, file)])
-        assert merged is not None
-        return dict(merged.schema)
-
-    def _check_named_columns(self, names: list[str]) -> None:
-        vocabulary = Vocabulary(names)
-        # The options of a training run may well be passed again for a scoring file with fewer columns.
-        typed = {"--text": self.options.text, "--numbers": self.options.numbers} if self.schema is None else {}
-        for flag, wanted in (typed | {"--keep": self.keep}).items():
-            for name in wanted:
-                if vocabulary.find(name) is None:
-                    raise DataError(
-                        f"{flag} names {name!r}, which is no column of {self.files[0]}. {suggestion(name, names)}"
-                    )
-
-
-def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """One under another, each column in a type that holds all of its parts."""
-    if all(frame.schema == frames[0].schema for frame in frames[1:]):
-        return pl.concat(frames)
-    for name in frames[0].columns:
-        types = {frame.schema[name] for frame in frames} - {pl.Null()}
-        if len(types) > 1 and any(dtype in (pl.Enum, pl.Categorical) for dtype in types):
-            frames = [frame.with_columns(frame[name].cast(pl.String)) for frame in frames]
-    try:
-        return pl.concat(frames, how="vertical_relaxed")
-    except pl.exceptions.PolarsError as error:
-        raise DataError(
-            f"The files hold different types in one column ({str(error).splitlines()[0]}). Export them alike."
-        ) from error
-
-
-@contextmanager
-def opened(path: PathLike, options: ReadOptions, schema: Schema | None, keep: Sequence[str]) -> Iterator[Source]:
-    with ExitStack() as cleanup:
-        try:
-            yield Source(path, options, schema, keep, cleanup)
-        except PermissionError as error:
-            raise DataError(f"{error.filename or path} cannot be opened: {error.strerror or error}.") from error
-
-
 def batches(source: Source, needed: Collection[str] | None, *, whole: bool) -> Iterator[pl.DataFrame]:
+    if source.schema is not None:
+        yield from _conformed(source, source.schema, needed, whole)
+    elif source.format == "Parquet":
+        yield from (_inferred(block, source) for block in _watched(source.blocks(whole=whole)))
+    else:
+        yield _inferred(_all_rows(source), source)
+
+
+def sampled(source: Source, size: int, seed: int) -> pl.DataFrame:
+    """The rows with the least random keys, in file order. Only those and one block are ever held."""
+    generator, keys, n_rows = np.random.default_rng(seed), np.empty(0), 0
+    held: list[Block] = []
+    for block in _watched(source.blocks()):
+        n_rows += block.cells.height
+        held, keys = [*held, block], np.append(keys, generator.random(block.cells.height))
+        if len(keys) > size:
+            chosen = np.sort(keys.argpartition(size)[:size])
+            held, keys = [_joined(held).taken(chosen)], keys[chosen]
+    if n_rows > size:
+        notice(f"Using a random sample of {size:,} of the {n_rows:,} rows.")
+    return _inferred(_joined(held), source)
+
+
+def _watched(blocks: Iterable[Block]) -> Iterator[Block]:
     with progress.task("Reading", 1) as advance:
-
-        def blocks() -> Iterator[Block]:
-            for block in source.blocks(whole=whole):
-                yield block
-                advance(block.share)
-
-        if source.schema is not None:
-            yield from _conformed(source, source.schema, needed, blocks())
-        elif source.format == "Parquet":
-            for block in blocks():
-                yield _with_kept(_retyped(_without_missing_words(block, source.options), source), block, source.keep)
-        else:
-            parts = list(blocks())
-            block = Block(stacked([part.cells for part in parts]), [run for part in parts for run in part.origins])
-            del parts
-            yield _with_kept(_inferred(_without_missing_words(block, source.options), source), block, source.keep)
+        for block in blocks:
+            yield block
+            advance(block.share)
 
 
-def _conformed(
-    source: Source, schema: Schema, needed: Collection[str] | None, blocks: Iterator[Block]
-) -> Iterator[pl.DataFrame]:
-    conformer = Conformer(schema, needed, source.habits())
+def _joined(blocks: list[Block]) -> Block:
+    return Block(stacked([block.cells for block in blocks]), [run for block in blocks for run in block.origins])
+
+
+def _all_rows(source: Source) -> Block:
+    """A column that is numbers in one block and text in another is read again, as the numbers have lost their form."""
+    blocks = list(_watched(source.blocks(numbers=lambda name: True)))
+    names, types = blocks[0].cells.columns, zip(*(block.cells.dtypes for block in blocks), strict=True)
+    mixed = {name for name, seen in zip(names, types, strict=True) if pl.String in seen and len(set(seen)) > 1}
+    if mixed and source.is_text:
+        blocks.clear()
+        blocks += _watched(source.blocks(numbers=lambda name: name not in mixed, say=lambda message: None))
+    return _joined(blocks)
+
+
+def _conformed(source: Source, schema: Schema, needed: Collection[str] | None, whole: bool) -> Iterator[pl.DataFrame]:
+    conformer = Conformer(schema, needed, source.habits(), from_text=source.is_text)
     wanted = {*expected_columns(schema), *source.keep}
-    for block in blocks:
+    for block in _watched(source.blocks(numbers=conformer.wants_numbers, whole=whole)):
         table = conformer.convert(_without_missing_words(block, source.options))
-        yield _with_kept(table.drop(source.unnamed.intersection(table.columns) - wanted), block, source.keep)
+        if unwanted := source.unnamed.intersection(table.columns) - wanted:
+            table = table.drop(unwanted)
+        yield _with_kept(table, block, source.keep)
     conformer.report()
 
 
 def _inferred(block: Block, source: Source) -> pl.DataFrame:
-    if not source.is_text:
-        return _retyped(block, source)
-    table = typed_table(block, Habits(source.options, lambda: [block], source.habits().expects_points))
-    return table.drop(name for name in source.unnamed if name in table.columns and not table[name].count())
+    known = _without_missing_words(block, source.options)
+    table = typed_table(known, source.habits()) if source.is_text else _retyped(known, source.options)
+    if blank := [name for name in source.unnamed if name in table.columns and not table[name].count()]:
+        table = table.drop(blank)
+    return _with_kept(table, block, source.keep)
 
 
-def _retyped(block: Block, source: Source) -> pl.DataFrame:
+def _retyped(block: Block, options: ReadOptions) -> pl.DataFrame:
     """A format with types of its own keeps them, but for the columns that the options name."""
-    options = source.options
-    named = [
-        column for column in block.cells if options.lists("text", column.name) or options.lists("numbers", column.name)
-    ]
+    named = [text for text in block.cells if options.lists("text", text.name) or options.lists("numbers", text.name)]
     if not named:
         return block.cells
     texts = replace(block, cells=pl.DataFrame([column.cast(pl.String) for column in named]))
@@ -207,23 +98,21 @@ def _retyped(block: Block, source: Source) -> pl.DataFrame:
 def _without_missing_words(block: Block, options: ReadOptions) -> Block:
     if not options.missing:
         return block
-    words = [str(word).strip() for word in options.missing]
-    cells = (pl.selectors.string(include_categorical=True) | pl.selectors.enum() | pl.selectors.numeric()).as_expr()
-    return replace(
-        block,
-        cells=block.cells.with_columns(pl.when(~cells.cast(pl.String).str.strip_chars().is_in(words)).then(cells)),
+    words = pl.Series([str(word).strip() for word in options.missing])
+    texts, numbers = pl.col(pl.String, pl.Categorical, pl.Enum), pl.selectors.numeric().as_expr()
+    cells = block.cells.with_columns(
+        pl.when(~texts.cast(pl.String).str.strip_chars().is_in(words.implode())).then(texts),
+        pl.when(~numbers.cast(pl.Float64).is_in(words.cast(pl.Float64, strict=False).implode())).then(numbers),
     )
+    return replace(block, cells=cells)
 
 
 def _with_kept(table: pl.DataFrame, block: Block, keep: Sequence[str]) -> pl.DataFrame:
     """A kept column may be one that the model reads too, so it travels as a copy."""
-    vocabulary = Vocabulary(block.cells.columns if keep else ())
-    found = {name: vocabulary.find(name) or name for name in keep}
-    return (
-        table.with_columns(block.cells[column].alias(name + _AS_WRITTEN) for name, column in found.items())
-        if keep
-        else table
-    )
+    if not keep:
+        return table
+    vocabulary = Vocabulary(block.cells.columns)
+    return table.hstack([block.cells[vocabulary.find(name) or name].alias(name + _AS_WRITTEN) for name in keep])
 
 
 def kept_columns(table: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:

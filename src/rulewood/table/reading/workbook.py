@@ -8,9 +8,9 @@ import fastexcel
 import polars as pl
 
 from rulewood.runtime.errors import DataError, listing, notice, suggestion
-from rulewood.table.reading.blocks import HEAD_ROWS, Block, extent, shortened
+from rulewood.table.reading.blocks import HEAD_ROWS, Block, Guesses, extent, shortened
 from rulewood.table.reading.options import ReadOptions
-from rulewood.table.reading.sources import File
+from rulewood.table.reading.paths import File
 from rulewood.table.reading.spelling import Vocabulary
 
 _NOTES_COLUMNS = 2
@@ -87,7 +87,7 @@ class Sheet:
             [text.zip_with(flags.is_null(), text.str.replace(r"^(-?\d+)\.", "${1},")) for text, flags in pairs]
         )
 
-    def blocks(self, after_row: int, width: int, least: int) -> Iterator[Block]:
+    def blocks(self, after_row: int, width: int, least: int, guesses: Guesses) -> Iterator[Block]:
         rows = self._cells.slice(after_row)
         ragged = {}
         if rows.width > width:
