@@ -183,6 +183,7 @@ def _from_polars(series: Any, name: str) -> Cells:
     # Only casts and exports: other operations use polars's thread pool, which hangs in a forked child.
     import polars as pl
 
+    series = series.alias("cells")  # polars would take a name such as ^x$ for a pattern.
     dtype = series.dtype
     if dtype.is_float():
         return Ordered(series.to_numpy())
