@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from rulewood.estimators.checks import COMMON, Allowed
+from rulewood.estimators.explaining import Explains
 from rulewood.learn.result import Learned
 from rulewood.models.decision import cost_matrix
 from rulewood.models.model import Model
@@ -19,7 +20,7 @@ from rulewood.table.frames import is_pandas, result_frame
 from rulewood.table.schema import Schema
 
 
-class Estimator(BaseEstimator):
+class Estimator(Explains, BaseEstimator):
     """All fitted state is in ``model_``; the other fitted attributes are views of it, so they survive ``save``."""
 
     allowed: ClassVar[dict[str, Allowed]] = {}

@@ -1,0 +1,1 @@
+"""A sentence or two for each row that say why it got its prediction."""
