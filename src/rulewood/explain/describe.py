@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from rulewood.explain.ensemble_text import ensemble_lines
 from rulewood.explain.rule_text import rule_lines
 from rulewood.explain.tree_text import tree_lines
 from rulewood.explain.wording import level_label, number_text
+from rulewood.models.committee import Committee
 from rulewood.models.forest import Forest
 from rulewood.models.model import Model
 from rulewood.models.ruleset import RuleSet
@@ -21,6 +23,8 @@ def _shape_lines(model: Model, max_lines: int | None) -> Iterable[str]:
     shape = model.shape
     if isinstance(shape, Forest) and shape.is_single_tree:
         return tree_lines(model, shape, max_lines)
+    if isinstance(shape, Forest | Committee):
+        return ensemble_lines(model, shape, max_lines, _shape_lines)
     if isinstance(shape, RuleSet):
         return rule_lines(model, shape, max_lines)
     raise TypeError(f"No text for a {type(shape).__name__}")

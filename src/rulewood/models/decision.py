@@ -66,6 +66,7 @@ def level_ties(probabilities: Floats) -> None:
         best = 0.0
         for position in range(probabilities.shape[1]):
             best = max(best, probabilities[row, position])
+        best = min(best, 1.0)  # A sum of many shares can round to just over 1.
         for position in range(probabilities.shape[1]):
             share = probabilities[row, position]
             probabilities[row, position] = best if share >= best - TIE else share

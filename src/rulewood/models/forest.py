@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rulewood.models import walk
+from rulewood.models import binned_walk, walk
 from rulewood.models.condition import Condition
 from rulewood.models.links import Link, apply_link
 from rulewood.models.shape import Shape, are_distributions, require, within
@@ -98,7 +98,14 @@ class Forest(Shape):
 
     def scores(self, values: Floats, n_jobs: int | None = None) -> Floats:
         """The sums, before the link."""
+        # Restating the tests pays only over many trees, and if there are about as many steps to take as tests.
+        if self.n_trees >= 4 and values.shape[1] * self.n_trees > len(self.splits.column) and self._byte_tests:
+            return binned_walk.sum_leaves(self, self._byte_tests, values, n_jobs)
         return walk.sum_leaves(self, values, n_jobs)
+
+    @cached_property
+    def _byte_tests(self) -> binned_walk.ByteTests | None:
+        return binned_walk.byte_tests(self)
 
     def outputs(self, values: Floats, n_jobs: int | None = None) -> Floats:
         return apply_link(self.link, self.scores(values, n_jobs))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints
+from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs
+from rulewood.runtime.instructions import count_below
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.cuts import MIDPOINT, cut_between
@@ -20,6 +21,14 @@ MAX_BINS = 255
 """For known values."""
 _SAMPLE_ROWS = 40_000
 _CELLS_AT_A_TIME = 200_000
+
+N_CUTS = 512
+_CUTS, _CODES = np.ogrid[:N_CUTS, :256]
+CUT_SETS = np.packbits(np.where(_CODES, _CODES > _CUTS // 2, _CUTS % 2), bitorder="little").view(np.int64)
+"""For each cut, the set of bins that take branch 1, as four words.
+
+Cut ``2 * b + m`` sends bins 1 to ``b`` down branch 0, and a missing value down branch ``m``.
+"""
 
 
 class Bins(NamedTuple):
@@ -64,7 +73,7 @@ def find_bins(values: Floats, n_levels: Ints, n_jobs: int | None, max_bins: int 
         for column in range(start, stop):
             cells, limits = values[column], bins.limits[column]
             if n_levels[column]:
-                levels = _commonest_levels(cells, n_levels[column])
+                levels = commonest_levels(cells, n_levels[column])
                 limits[1 : len(levels) + 1], bins.n_bins[column] = levels, len(levels) + 1
                 continue
             ordered = np.sort(cells if sample is None else cells.take(sample))
@@ -82,13 +91,20 @@ def apply_bins(bins: Bins, values: Floats, n_jobs: int | None) -> Bytes:
     codes = np.empty(values.shape, dtype=np.uint8)
 
     def apply(start: int, stop: int) -> None:
-        _fill_codes(bins, values, start, stop, codes)
+        _fill_codes(bins, values, start, stop, np.empty(16), codes)
 
     parallel_ranges(apply, len(values), 2 * _CELLS_AT_A_TIME // max(1, values.shape[1]), n_jobs)
     return codes
 
 
-def _commonest_levels(cells: Floats, n_levels: int) -> Ints:
+@inline
+def in_set(words: Longs, first: int, code: int) -> int:
+    """1 if a bin is in the set that starts at ``words[first]``, otherwise 0."""
+    return int(words[first + (code >> 6)] >> (code & 63) & 1)
+
+
+def commonest_levels(cells: Floats, n_levels: int) -> Ints:
+    """The levels that get a bin, in rising order."""
     if n_levels <= MAX_BINS:
         return np.arange(n_levels, dtype=np.int32)
     counts = np.bincount(cells[cells == cells].astype(np.intp), minlength=n_levels)
@@ -151,19 +167,25 @@ def _short_limit(distinct: Floats, ends: Ints, n_distinct: int, first: int, plac
 
 
 @kernel
-def _fill_codes(bins: Bins, values: Floats, start: int, stop: int, codes: Bytes) -> None:
+def _fill_codes(bins: Bins, values: Floats, start: int, stop: int, coarse: Floats, codes: Bytes) -> None:
     for column in range(start, stop):
-        limits, cells, out = bins.limits[column], values[column], codes[column]
-        if bins.is_category[column] and limits[bins.n_bins[column] - 1] == bins.n_bins[column] - 2:
-            n_levels = bins.n_bins[column] - 1
-            for row in range(cells.size):
-                out[row] = int(cells[row]) + 1 if cells[row] < n_levels else MISSING
-            continue
+        code_cells(bins, column, values[column], coarse, codes[column])
+
+
+@kernel
+def code_cells(bins: Bins, column: int, cells: Floats, coarse: Floats, out: Bytes) -> None:
+    """The codes of some cells of one column. ``coarse`` is room for 16 floats."""
+    limits, n_known = bins.limits[column], bins.n_bins[column] - 1
+    if bins.is_category[column] and limits[n_known] == n_known - 1:
         for row in range(cells.size):
-            value, below = cells[row], 0
-            for power in range(7, -1, -1):
-                below += int(limits[below + (1 << power)] < value) << power
-            out[row] = (below + 1) * (value == value)
-        if bins.is_category[column]:
-            for row in range(cells.size):
-                out[row] *= limits[out[row]] == cells[row]
+            out[row] = int(cells[row]) + 1 if cells[row] < n_known else MISSING
+        return
+    for part in range(16):
+        coarse[part] = limits[16 * part + 15]
+    for row in range(cells.size):  # A search in two steps of 16. Nothing is below NaN, which so lands in bin 0.
+        value = cells[row]
+        first = 16 * count_below(coarse, 0, value)
+        out[row] = first + count_below(limits, first, value) + (value == -np.inf)
+    if bins.is_category[column]:
+        for row in range(cells.size):
+            out[row] *= limits[out[row]] == cells[row]

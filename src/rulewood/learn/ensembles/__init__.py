@@ -1,0 +1,1 @@
+"""Bagging, random forests, AdaBoost and gradient boosting."""

@@ -1,0 +1,145 @@
+"""AdaBoost: M1 (Freund and Schapire, 1997), by weights or as textbooks give it, by resampling; SAMME (Zhu and others,
+2009); and R2 for numbers (Drucker, 1997)."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulewood.learn.ensembles.bagging import Learner
+from rulewood.learn.ensembles.bin_trees import as_forest
+from rulewood.learn.ensembles.depth_first import Grower, TreeRules
+from rulewood.learn.ensembles.draws import draw_by_weight, member_seeds
+from rulewood.learn.ensembles.folding import fold
+from rulewood.learn.ensembles.histograms import cells_of
+from rulewood.learn.result import Learned, as_shares
+from rulewood.models.decision import decide
+from rulewood.runtime import progress
+from rulewood.runtime.arrays import Floats
+from rulewood.runtime.errors import notice
+from rulewood.runtime.threads import checkpoint
+from rulewood.table.binning import binned
+from rulewood.table.dataset import Dataset
+
+MOST_DRAWS = 10
+_LIGHTEST = 1e-30
+_ROUNDING = 1e-12
+
+Fit: TypeAlias = Callable[[Floats, int], tuple[Learned, NDArray[Any]]]
+"""From row weights and a seed to a member, with its class position or number for every training row."""
+
+
+class Plan(NamedTuple):
+    algorithm: str
+    """``samme``, ``m1`` or ``textbook``; or for numbers R2's loss: ``linear``, ``square`` or ``exponential``."""
+    n_rounds: int
+    learning_rate: float = 1.0
+    seed: int = 0
+
+    @property
+    def resamples(self) -> bool:
+        return self.algorithm not in ("samme", "m1")
+
+
+class Round(NamedTuple):
+    weights: Floats
+    """Each row's weight before the round. They add up to the table's own total."""
+    sample: Floats | None
+    """How many times each row was drawn, where the algorithm resamples."""
+    member: Learned
+    losses: NDArray[Any]
+    """For each row, whether the member gets it wrong; for numbers, a loss from 0 to 1."""
+    error: float
+    vote: float
+    """0 for a member that is no better than chance, and so is discarded."""
+    next_weights: Floats
+
+
+def rounds(data: Dataset, fit: Fit, plan: Plan) -> Iterator[Round]:
+    """Each round, discarded ones included. A member without errors ends them, and so does one that is discarded,
+    except that the textbook's version draws again, up to ``MOST_DRAWS`` times in a row."""
+    weights, total, n_kept, n_failed = data.weights, data.weights.sum(), 0, 0
+    n_rivals = max(1, np.count_nonzero(data.class_totals) - 1) if plan.algorithm == "samme" else 1
+    while n_kept < plan.n_rounds and n_failed < (MOST_DRAWS if plan.algorithm == "textbook" else 1):
+        checkpoint()
+        seed = member_seeds([plan.seed, n_kept, n_failed], 1)[0]
+        sample = draw_by_weight(weights, seed) if plan.resamples else None
+        member, predictions = fit(weights if sample is None else sample, seed)
+        losses = predictions != data.y if data.n_classes else _numeric_losses(predictions - data.y, plan.algorithm)
+        error = float(np.einsum("i,i->", weights, losses) / total)
+        if error >= n_rivals / (n_rivals + 1) - _ROUNDING:
+            yield Round(weights, sample, member, losses, error, 0.0, weights)
+            n_failed += 1
+            continue
+        odds = (1 - error) / error if error else 2 * total  # Without errors, as if half a row were wrong.
+        vote = plan.learning_rate * math.log(n_rivals * odds)
+        next_weights = _reweighted(weights, losses, vote, total) if error else weights
+        yield Round(weights, sample, member, losses, error, vote, next_weights)
+        if not error:
+            return
+        weights, n_kept, n_failed = next_weights, n_kept + 1, 0
+
+
+def _numeric_losses(residuals: Floats, loss: str) -> Floats:
+    sizes = np.abs(residuals)
+    sizes /= sizes.max() or 1.0
+    return sizes if loss == "linear" else sizes**2 if loss == "square" else -np.expm1(-sizes)
+
+
+def _reweighted(weights: Floats, losses: NDArray[Any], vote: float, total: float) -> Floats:
+    """Rows shrink as far as the member got them right. Learners read weights as row counts, so the total is kept."""
+    if losses.dtype == np.bool_:
+        factors = np.array([math.exp(-vote), 1.0]).take(losses.view(np.uint8), mode="clip")
+    else:
+        factors = np.exp(vote * (losses - losses.max()))
+    factors *= weights
+    factors *= total / factors.sum()
+    return np.maximum(factors, _LIGHTEST, out=factors)
+
+
+def learn_adaboost(data: Dataset, steps: Iterable[Round], n_rounds: int) -> Learned:
+    """The vote of the members that were kept, or their median. A lone member gives its own outputs."""
+    members, errors, votes, best_failure = [], [], [], None
+    with progress.task("Boosting", n_rounds) as advance:
+        for step in steps:
+            if step.vote:
+                members.append(step.member), errors.append(step.error), votes.append(step.vote)  # type: ignore[func-returns-value]
+                advance(1)
+            elif best_failure is None or step.error < best_failure.error:
+                best_failure = step
+    if not members and best_failure is not None:
+        notice(
+            f"AdaBoost stopped at once: its first model has an error of {best_failure.error:.3g}, too high to boost. "
+            "That model is kept alone. Use deeper trees or a stronger base learner."
+        )
+        members, errors, votes = [best_failure.member], [best_failure.error], [1.0]
+    combine: Any = "mean" if len(members) == 1 else "vote" if data.n_classes else "median"
+    shape, record = fold(members, np.array(votes), combine)
+    return Learned(shape, record | {"errors": np.array(errors), "votes": np.array(votes)})
+
+
+def fit_by(learner: Learner, data: Dataset, n_jobs: int | None) -> Fit:
+    def fit(weights: Floats, seed: int) -> tuple[Learned, NDArray[Any]]:
+        member = learner(data.reweighted(weights), seed)
+        outputs = member.shape.outputs(data.values, n_jobs)
+        return member, decide(outputs, None) if data.n_classes else outputs[:, 0]
+
+    return fit
+
+
+def fit_over_bins(rules: TreeRules, data: Dataset, n_jobs: int | None) -> Fit:
+    cells_of(data, n_jobs)
+    grower, bins = Grower(data, rules), binned(data, n_jobs).bins
+
+    def fit(weights: Floats, seed: int) -> tuple[Learned, NDArray[Any]]:
+        tree, gains = grower.grow(weights, seed)
+        if not weights.all():
+            grower.leaves(tree, np.flatnonzero(weights == 0).astype(np.int32))
+        answers = tree.values[:, 0]
+        if data.n_classes:  # A leaf that is sure of class k is ~k, which counts from the end.
+            answers = np.append(decide(tree.values, None), np.arange(data.n_classes, dtype=np.int32)[::-1])
+        return Learned(as_forest([tree], bins, 1.0, 1), {"importances": as_shares(gains)}), answers.take(grower.leaf_of)
+
+    return fit

@@ -1,0 +1,332 @@
+"""Grows one tree over bins on one thread, looking at a random few columns in each node. Forests and AdaBoost use it."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewood.learn.ensembles.bin_trees import SUBSET_SIZE, BinTrees, find_leaves
+from rulewood.learn.ensembles.draws import shuffle_part
+from rulewood.learn.ensembles.histograms import (
+    GROUP,
+    SPACING,
+    Cells,
+    Units,
+    cells_of,
+    mass_of,
+    partition,
+    tally_classes,
+    tally_group,
+    units_for,
+)
+from rulewood.learn.ensembles.split_search import (
+    NO_GAIN,
+    SPLIT,
+    Record,
+    can_split,
+    list_bins,
+    new_searches,
+    split_classes,
+    split_pairs,
+    weight_in,
+)
+from rulewood.models.walk import LEAF
+from rulewood.runtime.arrays import Bytes, Floats, Ints, Longs
+from rulewood.runtime.instructions import lowest_bit, take_flags
+from rulewood.runtime.kernel import inline, kernel
+from rulewood.runtime.threads import checkpoint
+from rulewood.table.binning import N_CUTS
+from rulewood.table.dataset import Dataset
+
+_CELLS_BETWEEN_CHECKPOINTS = 200_000_000
+
+_PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "stop", "depth", "gradient", "mass")])
+_STATE = np.dtype(
+    [
+        (name, np.int64)
+        for name in "n_pending n_nodes n_subsets n_mixed n_drawn seed n_columns max_depth classifies width".split()  # noqa: SIM905
+    ]
+)
+
+
+@dataclass(frozen=True)
+class TreeRules:
+    n_columns: int | None = None
+    """How many to try in each node. More are tried if none of them can split it."""
+    max_depth: int | None = None
+    min_rows: int = 1
+    min_weight: float = 0.0
+    min_split_weight: float = 0.0
+    entropy: bool = False
+
+
+class GrownTree(NamedTuple):
+    tree: BinTrees
+    gains: Floats
+    """The fall in impurity that each column gave."""
+
+
+class _Room(NamedTuple):
+    """The arrays that a node's split is sought in."""
+
+    stats: Longs
+    columns: Ints
+    group: int
+    histogram: Longs
+    seen: Bytes
+    lanes: Ints
+    totals: Longs
+
+
+class Grower:
+    """Holds the working space of one thread, so that a tree allocates only its result."""
+
+    def __init__(self, data: Dataset, rules: TreeRules) -> None:
+        self.data, self.rules, self.cells = data, rules, cells_of(data, 1)
+        n_rows, n_classes = data.n_rows, data.n_classes
+        self.by_class = n_classes > 2 or rules.entropy
+        self.targets = _scaled_targets(data)
+        group = max(1, min(GROUP, 1024 // n_classes)) if self.by_class else GROUP
+        self.room = _Room(
+            stats=np.empty(2 * n_rows, dtype=np.int64),
+            columns=data.usable_columns.copy(),
+            group=group,
+            histogram=np.zeros(group * SPACING * max(2, n_classes), dtype=np.int64),
+            seen=np.zeros(256, dtype=np.uint8),
+            lanes=np.full(n_classes, -1, dtype=np.int32),
+            totals=np.zeros(3 * n_classes, dtype=np.int64),
+        )
+        self.rows, self.spare, self.leaf_of = np.empty((3, n_rows), dtype=np.int32)
+        self.pending = np.empty(n_rows + 1, dtype=_PENDING)
+        test, child = np.empty((2, 2 * n_rows), dtype=np.int32)
+        subsets = np.empty(n_rows * SUBSET_SIZE * self.cells.is_category.any(), dtype=np.int64)
+        self.tree = BinTrees(np.zeros(1, np.int32), test, child, np.empty(2 * n_rows), subsets, np.empty((0, 0)))
+
+    def grow(self, weights: Floats, seed: int) -> GrownTree:
+        """Rows of weight 0 are left out. Afterwards ``leaf_of`` holds the ``child`` of each other row's leaf."""
+        rules, room, n_classes = self.rules, self.room, self.data.n_classes
+        units = units_for(len(weights), weights.sum())
+        limits = {name: getattr(rules, name) for name in ("min_rows", "min_weight", "min_split_weight", "entropy")}
+        search = new_searches(1, units, **limits)[0]
+        n_columns, max_depth = rules.n_columns or len(room.columns), rules.max_depth or len(weights)
+        state = np.array([(1, 1, 0, 0, 0, seed, n_columns, max_depth, n_classes > 0, 0)], dtype=_STATE)[0]
+        split, gains = np.zeros(1, dtype=SPLIT)[0], np.zeros(len(self.cells.n_bins))
+        split["lower"], split["upper"], room.columns[:] = -np.inf, np.inf, self.data.usable_columns
+        _enrol(self.targets, weights, units, self.by_class, room.stats, self.rows, self.pending[0])
+        arrays = (self.targets, self.rows, self.spare, self.leaf_of, self.pending, self.tree, gains)
+        while state["n_pending"]:
+            checkpoint()
+            (_grow_by_class if self.by_class else _grow_by_pair)(self.cells, room, *arrays, search, split, state)
+        values = np.zeros((state["n_mixed"], max(1, n_classes)))
+        if len(values):
+            y = self.targets if n_classes else self.data.y
+            _leaf_values(y, weights, self.leaf_of, n_classes > 0, np.zeros(len(values)), values)
+        roots, *nodes, subsets, _ = self.tree
+        test, child, weight = (array[: state["n_nodes"]].copy() for array in nodes)
+        subsets = subsets[: state["n_subsets"] * SUBSET_SIZE].copy()
+        return GrownTree(BinTrees(roots, test, child, weight, subsets, values), gains)
+
+    def leaves(self, tree: BinTrees, rows: Ints) -> Ints:
+        """The ``child`` of the leaf that each of these rows reaches."""
+        find_leaves(tree, self.cells, rows, self.spare[:256], self.leaf_of)
+        return self.leaf_of[rows]
+
+
+def _scaled_targets(data: Dataset) -> Floats:
+    """Classes as floats, or numbers brought within 1 of zero."""
+    if data.n_classes:
+        return data.y.astype(np.float64)
+    centred = data.y - data.y.mean()
+    return centred / (np.abs(centred).max() or 1.0)
+
+
+@kernel
+def _enrol(
+    targets: Floats, weights: Floats, units: Units, by_class: bool, stats: Longs, rows: Ints, root: Record
+) -> None:
+    size, gradient, mass = 0, 0, 0
+    for row in range(targets.size):
+        is_drawn = weights[row] > 0
+        first = int(targets[row] if by_class else targets[row] * weights[row] * (1 / units.gradient))
+        second = mass_of(weights[row], units) * is_drawn
+        stats[2 * row], stats[2 * row + 1], rows[size] = first, second, row
+        size, gradient, mass = size + is_drawn, gradient + first, mass + second
+    _set_pending(root, 0, 0, size, 0, gradient, mass)
+
+
+@inline
+def _set_pending(entry: Record, node: int, start: int, stop: int, depth: int, gradient: int, mass: int) -> None:
+    entry.node, entry.start, entry.stop, entry.depth = node, start, stop, depth
+    entry.gradient, entry.mass = gradient, mass
+
+
+@inline
+def _list_seen(cells: Cells, rows: Ints, column: int, seen: Bytes, search: Record) -> int:
+    """``list_bins`` for a node with few rows, at the cost of its rows and not of the column's bins."""
+    for place in range(rows.size):
+        seen[cells.by_row[rows[place] * cells.n_bins.size + column]] = 1
+    n_listed = 0
+    for first in range(0, cells.n_bins[column], 64):
+        bits = take_flags(seen, first)
+        while bits:
+            search.order[n_listed] = first + lowest_bit(bits)
+            bits &= bits - 1
+            n_listed += 1
+    return n_listed
+
+
+@inline
+def _try_pairs(cells: Cells, room: _Room, rows: Ints, columns: Ints, search: Record, split: Record, _: Record) -> None:
+    tally_group(cells.by_row, cells.n_bins.size, room.stats, rows, columns, room.histogram)
+    for slot in range(columns.size):
+        column, start = columns[slot], SPACING * slot
+        if rows.size < cells.n_bins[column]:
+            n_listed = _list_seen(cells, rows, column, room.seen, search)
+        else:
+            n_listed = list_bins(room.histogram, start, cells.n_bins[column], 0, search)
+        split_pairs(room.histogram, start, n_listed, column, cells.is_category[column], 0, search, split)
+        for place in range(n_listed):
+            cell = 2 * (start + search.order[place])
+            room.histogram[cell], room.histogram[cell + 1] = 0, 0
+
+
+@inline
+def _try_classes(
+    cells: Cells, room: _Room, rows: Ints, columns: Ints, search: Record, split: Record, state: Record
+) -> None:
+    if not state.width:
+        state.width = _assign_lanes(room, rows)
+    width, histogram = state.width, room.histogram
+    tally_classes(cells, room.stats, rows, columns, room.lanes, width, histogram)
+    for slot in range(columns.size):
+        column, start = columns[slot], SPACING * slot
+        if rows.size < cells.n_bins[column] * width:
+            n_listed = _list_seen(cells, rows, column, room.seen, search)
+        else:
+            n_listed = list_bins(histogram, start, cells.n_bins[column], width, search)
+        split_classes(histogram, start, n_listed, column, cells.is_category[column], width, room.totals, search, split)
+        for place in range(n_listed):
+            cell = (start + search.order[place]) * width
+            for lane in range(width):
+                histogram[cell + lane] = 0
+
+
+@inline
+def _assign_lanes(room: _Room, rows: Ints) -> int:
+    """Give lanes to only the classes in this node, which deep in a tree are few, and total their masses."""
+    width, owners = 0, 2 * room.lanes.size  # The last third of ``totals`` says which class has each lane.
+    for place in range(rows.size):
+        label = room.stats[2 * rows[place]]
+        lane = room.lanes[label]
+        if lane < 0 or lane >= width or room.totals[owners + lane] != label:
+            lane = room.lanes[label] = width
+            room.totals[lane], room.totals[owners + lane] = 0, label
+            width += 1
+        room.totals[lane] += room.stats[2 * rows[place] + 1]
+    return width
+
+
+@inline
+def _all_alike(targets: Floats, rows: Ints) -> bool:
+    for place in range(1, rows.size):  # noqa: SIM110 (kernels have no generators)
+        if targets[rows[place]] != targets[rows[0]]:
+            return False
+    return True
+
+
+@inline
+def _add_split(cells: Cells, node: int, split: Record, tree: BinTrees, state: Record) -> None:
+    tree.test[node], tree.child[node] = split.column * N_CUTS + split.cut, state.n_nodes
+    state.n_nodes += 2
+    if cells.is_category[split.column]:
+        for word in range(4):
+            tree.subsets[state.n_subsets * SUBSET_SIZE + word] = split.right[word]
+        tree.subsets[state.n_subsets * SUBSET_SIZE + 4] = split.column
+        tree.test[node] = -2 - state.n_subsets
+        state.n_subsets += 1
+
+
+def _grower_using(try_columns):  # type: ignore[no-untyped-def]
+    """One kernel for each kind of histogram, so that a fit compiles only the one that it needs."""
+
+    @kernel
+    def grow(
+        cells: Cells,
+        room: _Room,
+        targets: Floats,
+        all_rows: Ints,
+        spare: Ints,
+        leaf_of: Ints,
+        pending: Record,
+        tree: BinTrees,
+        gains: Floats,
+        search: Record,
+        split: Record,
+        state: Record,
+    ) -> None:
+        budget, n_columns = _CELLS_BETWEEN_CHECKPOINTS, room.columns.size
+        while state.n_pending and budget > 0:
+            state.n_pending -= 1
+            entry = pending[state.n_pending]
+            node, start, stop, depth = entry.node, entry.start, entry.stop, entry.depth
+            split.gradient, split.mass, split.gain, state.width = entry.gradient, entry.mass, NO_GAIN, 0
+            rows, tree.weight[node] = all_rows[start:stop], weight_in(entry.mass, search)
+            is_pure, tried = _all_alike(targets, rows), 0
+            if not is_pure and depth < state.max_depth and can_split(split.mass, search):
+                while tried < n_columns and (tried < state.n_columns or split.gain == NO_GAIN):
+                    size = state.n_columns - tried if tried < state.n_columns else state.n_columns
+                    until = min(n_columns, tried + min(size, room.group))
+                    if state.n_columns < n_columns:
+                        shuffle_part(room.columns, tried, until, state.seed, state.n_drawn)
+                        state.n_drawn += until - tried
+                    try_columns(cells, room, rows, room.columns[tried:until], search, split, state)
+                    tried = until
+            budget -= (rows.size + 50) * tried
+            if split.gain == NO_GAIN:
+                is_sure = is_pure and state.classifies
+                tree.test[node], tree.child[node] = LEAF, ~int(targets[rows[0]]) if is_sure else state.n_mixed
+                state.n_mixed += not is_sure
+                for place in range(rows.size):
+                    leaf_of[rows[place]] = tree.child[node]
+                continue
+            middle, first = start + partition(cells, split.column, split.right[:], rows, spare), state.n_nodes
+            _add_split(cells, node, split, tree, state)
+            gains[split.column] += split.gain
+            gradient, mass = split.left_gradient, split.left_mass
+            _set_pending(entry, first + 1, middle, stop, depth + 1, split.gradient - gradient, split.mass - mass)
+            _set_pending(pending[state.n_pending + 1], first, start, middle, depth + 1, gradient, mass)
+            state.n_pending += 2
+
+    return grow
+
+
+_grow_by_pair, _grow_by_class = _grower_using(_try_pairs), _grower_using(_try_classes)
+
+
+@kernel
+def _leaf_values(y: Floats, weights: Floats, leaf_of: Ints, classifies: bool, totals: Floats, values: Floats) -> None:
+    """The class shares or the mean of each leaf that is not sure, from the weights as given and not as rounded."""
+    for row in range(y.size):
+        if weights[row] > 0 and leaf_of[row] >= 0:
+            leaf = leaf_of[row]
+            totals[leaf] += weights[row]
+            if classifies:
+                values[leaf, int(y[row])] += weights[row]
+            else:  # A running mean is exact where all the targets are equal.
+                values[leaf, 0] += (y[row] - values[leaf, 0]) * (weights[row] / totals[leaf])
+    if classifies:
+        for leaf in range(totals.size):
+            for label in range(values.shape[1]):
+                values[leaf, label] /= totals[leaf]
+
+
+def columns_to_try(max_features: float | str | None, n_columns: int) -> int:
+    """Resolve scikit-learn's ``max_features``: a count, a share, ``sqrt``, ``log2``, or None for all."""
+    if max_features is None:
+        wanted: float = n_columns
+    elif isinstance(max_features, str):
+        wanted = math.sqrt(n_columns) if max_features == "sqrt" else math.log2(max(1, n_columns))
+    else:
+        wanted = max_features if isinstance(max_features, int | np.integer) else max_features * n_columns
+    return max(1, min(n_columns, int(wanted)))

@@ -1,0 +1,121 @@
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import rulewood as rw
+from rulewood.learn.ensembles import adaboost
+from tests.support import mixed_table, reloaded, split_pair
+
+STUMPS = [
+    rw.CARTClassifier(max_depth=1, prune=False),
+    rw.CARTClassifier(max_depth=1),
+    DecisionTreeClassifier(max_depth=1),
+]
+ALGORITHMS = ["samme", "m1", "textbook"]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("base", [None, *STUMPS])
+def test_a_perfect_first_round_ends_boosting(base, algorithm):
+    X, y = split_pair(1, 2)
+    model = rw.AdaBoostClassifier(estimator=base, algorithm=algorithm).fit(X, y)
+    assert model.n_estimators_ == 1 and 0 < model.estimator_weights_[0] < np.inf
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("base", STUMPS)
+def test_a_useless_first_round_gives_a_usable_model_and_says_why(base):
+    X = pl.DataFrame({"u": ["p", "p", "q", "q"] * 30, "v": ["p", "q"] * 60})
+    with pytest.warns(rw.RulewoodWarning, match="deeper trees"):
+        model = rw.AdaBoostClassifier(estimator=base).fit(X, ["a", "b", "b", "a"] * 30)
+    assert_allclose(model.predict_proba(X), 0.5)
+
+
+@pytest.mark.parametrize("algorithm", ["samme", "m1"])
+@pytest.mark.parametrize("base", STUMPS[:2])
+def test_boosting_by_hand(base, algorithm):
+    X, y = np.arange(1.0, 9)[:, None], list("aaaabbba")
+    model = rw.AdaBoostClassifier(estimator=base, n_estimators=1_000, algorithm=algorithm).fit(X, y)
+    assert model.estimator_errors_[0] == pytest.approx(1 / 8)
+    assert model.estimator_weights_[0] == pytest.approx(np.log(7))
+    assert np.isfinite(model.estimator_weights_).all() and model.score(X, y) == 1
+    first = next(model.rounds(model.encode(X, y)))
+    assert first.member.shape.splits.threshold.tolist() == [4.5]
+    assert_allclose(first.next_weights / 8, [1 / 14] * 7 + [1 / 2])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("learning_rate", [1.0, 0.3])
+def test_samme_matches_scikit_learn_round_by_round(n_classes, learning_rate):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(250, 4)).round(3), rng.uniform(50, 90, size=250)
+    y = (X[:, 0] + X[:, 1] ** 2 + rng.normal(size=250)).argsort().argsort() * n_classes // 250
+    settings = {"n_estimators": 15, "learning_rate": learning_rate}
+    ours = rw.AdaBoostClassifier(estimator=STUMPS[0], **settings).fit(X, y, weights)
+    oracle = AdaBoostClassifier(**settings).fit(X, y, weights)
+    assert_allclose(ours.estimator_errors_, oracle.estimator_errors_)
+    assert_allclose(ours.estimator_weights_, oracle.estimator_weights_)
+    assert_array_equal(list(ours.staged_predict(X)), list(oracle.staged_predict(X)))
+
+
+def test_trees_over_bins_are_carts_own_where_binning_loses_nothing():
+    X, y = mixed_table(0, 240, n_classes=2)
+    base = rw.CARTClassifier(max_depth=2, min_samples_leaf=5, prune=False)
+    model = rw.AdaBoostClassifier(estimator=base, n_estimators=8).fit(X, y)
+    data = model.encode(X, y)
+    exact = adaboost.rounds(data, adaboost.fit_by(lambda rows, _: base.learn(rows), data, 1), model.plan())
+    assert_allclose(model.estimator_errors_, [step.error for step in exact])
+
+
+def test_the_textbook_version_draws_again_a_bounded_number_of_times():
+    X, y = np.arange(90.0)[:, None], np.arange(90) % 9
+    model = rw.AdaBoostClassifier(estimator=STUMPS[0], algorithm="textbook")
+    steps = list(model.rounds(model.encode(X, y)))
+    assert len(steps) == adaboost.MOST_DRAWS
+    assert all(step.error > 0.5 and step.vote == 0 and step.sample.sum() == 90 for step in steps)
+    assert len({step.sample.tobytes() for step in steps}) == len(steps)
+
+
+@pytest.mark.parametrize("algorithm", ["m1", "textbook"])
+def test_wrong_rows_end_each_round_with_half_the_weight(algorithm):
+    X, y = mixed_table(1)
+    model = rw.AdaBoostClassifier(estimator=rw.C45Classifier(min_samples_leaf=9), n_estimators=4, algorithm=algorithm)
+    for step in model.rounds(model.encode(X, y)):
+        assert step.next_weights[step.losses].sum() == pytest.approx(150)
+        assert step.vote == pytest.approx(np.log((1 - step.error) / step.error))
+
+
+@pytest.mark.parametrize("base", [None, rw.C45Classifier(), rw.NaiveBayesClassifier()])
+def test_each_stage_is_the_model_of_that_many_rounds(base, tmp_path):
+    X, y = mixed_table(2)
+    model = reloaded(rw.AdaBoostClassifier(estimator=base, n_estimators=5).fit(X, y), tmp_path)
+    stages = list(model.staged_predict_proba(X))
+    assert_allclose(stages[-1], model.predict_proba(X), atol=1e-9)
+    assert_allclose(stages[2], model.set_params(n_estimators=3).fit(X, y).predict_proba(X), atol=1e-9)
+    assert "error" in model.describe()
+
+
+@pytest.mark.parametrize("loss", ["linear", "square", "exponential"])
+def test_r2_follows_drucker_and_predicts_the_weighted_median(loss, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = X[:, 0] ** 2 + X[:, 1]
+    model = rw.AdaBoostRegressor(n_estimators=7, loss=loss).fit(X, y)
+    data = model.encode(X, y)
+    weights, votes, predictions = np.ones(200) / 200, [], []
+    for step in model.rounds(data):
+        assert_allclose(step.weights / 200, weights)
+        predictions.append(step.member.shape.outputs(data.values)[:, 0])
+        sizes = abs(predictions[-1] - y) / abs(predictions[-1] - y).max()
+        losses = {"linear": sizes, "square": sizes**2, "exponential": 1 - np.exp(-sizes)}[loss]
+        beta = weights @ losses / (1 - weights @ losses)
+        votes.append(np.log(1 / beta))
+        weights = weights * beta ** (1 - losses) / (weights @ beta ** (1 - losses))
+    votes = np.array(votes)
+    medians = [min(v for v in row if votes[row <= v].sum() >= votes.sum() / 2) for row in np.transpose(predictions)]
+    assert_allclose(model.estimator_weights_, votes)
+    assert_array_equal(reloaded(model, tmp_path).predict(X), medians)
+    assert_array_equal(list(model.staged_predict(X))[-1], medians)
