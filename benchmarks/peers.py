@@ -38,7 +38,7 @@ def weka(*learner: str) -> Side:
             Path(folder.name, f"{name}.arff").write_text(f"{header}@data\n{rows}")
 
         def run() -> Run:
-            files = ["-t", f"{folder.name}/train.arff", "-T", f"{folder.name}/test.arff", "-v", "-o"]
+            files = ["-t", f"{folder.name}/train.arff", "-T", f"{folder.name}/test.arff", "-v"]
             java = ["java", "-Xmx8g", "-Xss64m", "--add-opens=java.base/java.lang=ALL-UNNAMED", "-cp", jar]
             report = _output([*java, learner[0], *files, *learner[1:]])
             seconds = re.findall(r"Time taken to build model: ([\d.]+)", report)[0]
