@@ -17,6 +17,7 @@ _MODULES = {
     "estimators.written_rules": "WrittenRules load_rules parse_rules",
     "estimators.bayes": "AODEClassifier BayesNetClassifier KDBClassifier NaiveBayesClassifier TANClassifier",
     "estimators.bayesian_network": "BayesianNetwork",
+    "estimators.discretiser": "MDLDiscretizer",
     "estimators.bagging": "BaggingClassifier BaggingRegressor RandomForestClassifier RandomForestRegressor",
     "estimators.adaboost": "AdaBoostClassifier AdaBoostRegressor",
     "estimators.gradient_boosting": "GradientBoostingClassifier GradientBoostingRegressor",

@@ -14,6 +14,7 @@ from rulewood.cli.check import check
 from rulewood.cli.compare import compare
 from rulewood.cli.evaluate import evaluate
 from rulewood.cli.predict import predict
+from rulewood.cli.query import query
 from rulewood.cli.show import show
 from rulewood.cli.train import train
 from rulewood.runtime.errors import RulewoodError
@@ -25,6 +26,7 @@ COMMANDS = [
     evaluate,
     check,
     compare,
+    query,
 ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import rulewood
 from rulewood.estimators.base import Estimator
+from rulewood.models.beliefs import Beliefs
 from rulewood.models.file import read_file, write_file
 from rulewood.models.model import Model
 from rulewood.runtime.errors import ExportError, ModelFileError
@@ -19,8 +20,10 @@ def save(estimator: Estimator, model: Model, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read a file written by ``save`` as a fitted estimator. It runs no code from the file."""
+    """Read a file written by ``save`` as a fitted estimator or a network. It runs no code from the file."""
     model, settings = read_file(path)
+    if isinstance(model.shape, Beliefs):
+        return rulewood.BayesianNetwork.of_model(model)
     try:
         estimator = _restored(settings)
         if not isinstance(estimator, Estimator) or estimator.is_regressor != model.schema.is_regression:

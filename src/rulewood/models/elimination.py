@@ -4,8 +4,12 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 from typing import NamedTuple
+
+from rulewood.runtime.errors import ParameterError, RulewoodError
+from rulewood.runtime.limits import MAX_NETWORK_CELLS, MAX_PARENTS
 
 
 class Step(NamedTuple):
@@ -45,6 +49,34 @@ def plan(scopes: Sequence[Sequence[int]], order: Iterable[int], n_states: Sequen
         n_cells = math.prod(n_states[other] for other in scope) * n_states[variable]
         steps.append(Step(variable, scope, tuple(tables[variable]), tuple(messages[variable]), n_cells))
     return tuple(steps)
+
+
+def parents_first(parents: Sequence[Sequence[int]], names: Sequence[str]) -> list[int]:
+    """The variables in an order that puts each after its parents. A cycle is an error that spells it out."""
+    try:
+        return list(TopologicalSorter(dict(enumerate(parents))).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(repr(names[variable]) for variable in error.args[1])
+        raise ParameterError(f"The arcs form a cycle: {cycle}. Remove or reverse one of them.") from None
+
+
+def check_table_sizes(parents: Sequence[Sequence[int]], n_states: Sequence[int], names: Sequence[str]) -> None:
+    n_cells = 0
+    for child, own in enumerate(parents):
+        n_cells += math.prod(n_states[variable] for variable in (child, *own))
+        if len(own) > MAX_PARENTS or n_cells > MAX_NETWORK_CELLS:
+            raise ParameterError(
+                f"The table of {names[child]!r} passes the limit of {MAX_PARENTS} parents, or of "
+                f"{MAX_NETWORK_CELLS:,} probabilities in all. Give it fewer parents."
+            )
+
+
+def too_wide(n_cells: float | None) -> RulewoodError:
+    need = "more" if n_cells is None else f"{n_cells:,.0f}"
+    return RulewoodError(
+        f"This network is too wide for exact inference: the limit is {MAX_NETWORK_CELLS:,} numbers in memory, and it "
+        f"needs {need}. Use fewer arcs or states, or give more of the variables."
+    )
 
 
 def narrow_order(

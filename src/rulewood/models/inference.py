@@ -13,6 +13,7 @@ import numpy as np
 from rulewood.models.elimination import Step
 from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
+from rulewood.runtime.limits import MAX_NETWORK_CELLS
 
 NONE = -1
 
@@ -29,6 +30,12 @@ class Layout(NamedTuple):
     order: Ints
     """Each member's children again, in the order of summing out."""
     log_cells: Floats
+
+
+def family_array(families: Sequence[Sequence[int]]) -> Ints:
+    """Pad lists of a child and its parents to one width."""
+    width = max(map(len, families), default=1)
+    return np.array([[*family] + [NONE] * (width - len(family)) for family in families], np.int32).reshape(-1, width)
 
 
 def lay_out(n_states: Ints, family: Ints, order: Ints, log_cells: Floats) -> Layout:
@@ -75,6 +82,11 @@ class Room(NamedTuple):
     base: Longs
     where: Longs
     cells: Floats
+
+
+def threads_for(n_cells: int, n_jobs: int | None) -> int | None:
+    """Each thread needs its own room, so a wide network gets only one."""
+    return 1 if n_cells > MAX_NETWORK_CELLS // 16 else n_jobs
 
 
 def make_room(layout: Layout, needs: Needs) -> Room:
@@ -138,7 +150,7 @@ def add_summed_out(
     """Add what ``add_known`` left out, for some ``rows`` of ``out``."""
     set_turns(layout, first, stop, room)
     for row in rows:
-        eliminate(layout, first, stop, states, first_row + row, False, room, out[row])
+        eliminate(layout, first, stop, states, first_row + row, NONE, False, room, out[row])
 
 
 @kernel
@@ -151,13 +163,16 @@ def set_turns(layout: Layout, first: int, stop: int, room: Room) -> None:
 
 @kernel
 def eliminate(
-    layout: Layout, first: int, stop: int, states: Ints, row: int, maximise: bool, room: Room, out: Floats
-) -> None:
-    """Sum, or maximise, over one row's missing variables, and add the log of the result to ``out``."""
+    layout: Layout, first: int, stop: int, states: Ints, row: int, target: int, maximise: bool, room: Room, out: Floats
+) -> int:
+    """Sum, or maximise, over one row's missing variables, and add the log of the result to ``out``.
+
+    ``target`` gets a step even if nothing depends on it. Returns how many of ``room.cells`` the steps fill.
+    """
     for table in range(first, stop):
         child = layout.family[table, 0]
         if child != NONE:
-            room.bucket[child], room.wanted[child] = NONE, maximise
+            room.bucket[child], room.wanted[child] = NONE, maximise or child == target
     for table in range(stop - 1, first - 1, -1):
         child = layout.family[table, 0]
         if child == NONE or states[child, row] >= 0 or room.wanted[child]:  # Otherwise the table sums to 1.
@@ -178,6 +193,7 @@ def eliminate(
         else:
             for lane in range(out.size):
                 out[lane] += room.cells[room.base[variable], lane]
+    return free
 
 
 @inline

@@ -25,13 +25,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.models.elimination import Step, plan
-from rulewood.models.inference import NONE, Layout, Needs, add_known, add_summed_out, lay_out, make_room
+from rulewood.models.inference import NONE, Layout, Needs, add_known, add_summed_out, lay_out, make_room, threads_for
 from rulewood.models.links import apply_link, log_softmax
 from rulewood.models.normals import Normals
 from rulewood.models.shape import Shape, are_distributions, require, within
 from rulewood.models.variables import Variables
 from rulewood.runtime.arrays import Flags, Floats, Ints
-from rulewood.runtime.limits import MAX_NETWORK_CELLS
+from rulewood.runtime.limits import MAX_NETWORK_CELLS, MAX_PARENTS
 from rulewood.runtime.threads import checkpoint, parallel_ranges
 from rulewood.table.schema import Schema
 
@@ -100,6 +100,12 @@ class Network(Shape):
         """Whether this is one member with no arc between variables: the prior's table, then one for each variable."""
         return len(self.weights) == 1 and not np.any(self.family[:, 1:] != NONE)
 
+    def arcs(self) -> list[tuple[int, int]]:
+        """Each (parent, child) that some member has. Here ``CLASS`` is a parent like any other."""
+        tables = zip(self.family.tolist(), self.given_class.tolist(), strict=True)
+        families = ((child, [CLASS] * given + [p for p in rest if p != NONE]) for (child, *rest), given in tables)
+        return list(dict.fromkeys((parent, child) for child, parents in families for parent in parents))
+
     def scores(self, values: Floats, n_jobs: int | None = None) -> Floats:
         """Shape (n_rows, n_classes): the log joint probability of each class and the row's known values."""
         scores = self.log_joint(self.variables.states(values, n_jobs), n_jobs)
@@ -118,11 +124,14 @@ class Network(Shape):
         gaps = np.flatnonzero(states.min(axis=1, initial=0) < 0)
         summed = gaps[self._is_parent[gaps]]  # A missing variable with no children needs no sum.
         needs = self._needs if summed.size else None
-        return sum_members(self.layout, self._spans, self.weights, states, summed, needs, n_jobs)
+        return _sum_members(self.layout, self._spans, self.weights, states, summed, needs, n_jobs)
 
     def used_columns(self) -> Ints:
         densities = () if self.normals is None else self.normals.columns
         return np.union1d(self.variables.columns, densities).astype(np.int32)
+
+    def size(self) -> tuple[int, str]:
+        return self.log_cells.size + (0 if self.normals is None else 2 * self.normals.means.size), "table entries"
 
     @cached_property
     def layout(self) -> Layout:
@@ -178,21 +187,14 @@ class Network(Shape):
             require(not np.isin(self.normals.columns, self.variables.columns).any(), "a column that is used twice")
 
     def _validate_structure(self) -> None:
-        require(self.family.ndim == 2 and 0 < self.family.shape[1] <= 32, "tables of the wrong shape")
+        require(self.family.ndim == 2 and 0 < self.family.shape[1] <= MAX_PARENTS + 1, "tables of the wrong shape")
         require(self.order.shape == self.given_class.shape == self.family.shape[:1], "tables of the wrong shape")
         require(within(self.family, NONE, len(self.variables)), "a table whose variable does not exist")
         require(self.first_table.shape == (len(self.weights) + 1,), "members of the wrong shape")
         require(self.first_table[0] == 0 and self.first_table[-1] == len(self.family), "a table without a member")
         require(np.all(self.first_table[1:] > self.first_table[:-1]), "members out of order")
         for first, stop in self._spans:
-            placed = set()
-            for (child, *others), given in zip(
-                self.family[first:stop].tolist(), self.given_class[first:stop], strict=True
-            ):
-                parents = [parent for parent in others if parent != NONE] + [CLASS] * bool(given)
-                require(child not in placed and len(set(parents)) == len(parents), "a variable listed twice")
-                require(placed.issuperset(parents), "a table that comes before its parent's")
-                placed.add(child)
+            placed = validate_families(self.family[first:stop], self.given_class[first:stop])
             require(CLASS in placed, "a member without a table for the class")
             require(sorted(self.order[first:stop].tolist()) == sorted(placed), "a bad order of summing out")
 
@@ -208,7 +210,18 @@ class Network(Shape):
         require(np.allclose(sums, 1, atol=1e-6), "probabilities that do not add up to 1")
 
 
-def sum_members(
+def validate_families(family: Ints, given_class: Flags) -> set[int]:
+    """Check that one member's tables form a graph without cycles, and return their children."""
+    placed: set[int] = set()
+    for (child, *others), given in zip(family.tolist(), given_class.tolist(), strict=True):
+        parents = [parent for parent in others if parent != NONE] + [CLASS] * given
+        require(child not in placed and len(set(parents)) == len(parents), "a variable listed twice")
+        require(placed.issuperset(parents), "a table that comes before its parent's")
+        placed.add(child)
+    return placed
+
+
+def _sum_members(
     layout: Layout,
     spans: Sequence[tuple[int, int]],
     weights: Floats,
@@ -238,8 +251,8 @@ def sum_members(
                     add_summed_out(layout, *span, states, first, rows, room, part)
             scores[first:end] = parts[0] if len(spans) == 1 else _log_sum(parts)
 
-    crowded = needs and needs.n_cells * n_lanes > MAX_NETWORK_CELLS // 16  # Each thread needs its own room.
-    parallel_ranges(score, n_rows, max(block, math.ceil(2**21 / work)), 1 if crowded else n_jobs)
+    n_jobs = threads_for(needs.n_cells * n_lanes if needs else 0, n_jobs)
+    parallel_ranges(score, n_rows, max(block, math.ceil(2**21 / work)), n_jobs)
     return scores
 
 

@@ -1,6 +1,6 @@
 """Columns as discrete variables: a category's states are its levels, and an ordered column's states are bins."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -53,6 +53,9 @@ class Variables:
     def __getitem__(self, position: int) -> Variable:
         column, first = int(self.columns[position]), self._first_edge[position]
         return Variable(column, int(self.n_states[position]), self.edges[first : first + self.n_edges[position]])
+
+    def __iter__(self) -> Iterator[Variable]:
+        return map(self.__getitem__, range(len(self)))
 
     def subset(self, positions: Sequence[int] | Longs) -> "Variables":
         return Variables.of(self[position] for position in positions)

@@ -9,3 +9,5 @@ MAX_DOCUMENT_BYTES = 256 * 2**20  # A model file's JSON document, unpacked.
 MAX_NETWORK_CELLS = 2**26  # The width of a Bayesian network: the numbers held to answer one query (512 MiB).
 MAX_LINE_BYTES = 64 * 2**20  # One line of a CSV file.
 MAX_SPARSE_CELLS = 500_000_000  # Rows times columns of a sparse ARFF file, which is read into a dense table.
+MAX_PARENTS = 30  # Of one variable in a Bayesian network.
+MAX_BIF_BYTES = 64 * 2**20  # A BIF file, unpacked.

@@ -70,7 +70,7 @@ def encode_features(
     frame: Frame, categorical_features: Any = None, n_jobs: int | None = None, rows: NDArray[Any] | None = None
 ) -> tuple[tuple[Column, ...], Floats]:
     """Type each column by its contents, and encode it. With ``rows``, the other rows are never looked at."""
-    forced = _positions(categorical_features, frame.names)
+    forced = positions_of(categorical_features, frame.names)
     values = np.empty((len(frame.names), frame.n_rows if rows is None else len(rows)))
     if rows is None and not forced and frame.matrix is not None and frame.matrix.dtype.kind == "f":
         gaps = _copy_matrix(frame.matrix, np.arange(len(values), dtype=np.int32), values, n_jobs).tolist()
@@ -89,7 +89,7 @@ def _jobs_for(n_rows: int, n_jobs: int | None) -> int | None:
     return n_jobs if n_rows >= 30_000 else 1  # Shorter columns spend their time holding the GIL.
 
 
-def _positions(chosen: Any, names: list[str]) -> set[int]:
+def positions_of(chosen: Any, names: list[str]) -> set[int]:
     """Resolve ``categorical_features``: names, positions, or one Boolean for each column."""
     if chosen is None:
         return set()

@@ -38,6 +38,14 @@ class Moments:
         both[:, 1:][both[:, 1:] == both[:, :-1]] = np.nan
         return Moments(*cells, np.column_stack([low, high]), np.sort(both)[:, :_MOST_DISTINCT].copy())
 
+    def information(self) -> Floats:
+        """Roughly what each column tells about the class, in nats times rows, taking it to be normal."""
+        by_class = _pooled(*self._cells, axis=2)
+        total, _, overall = _pooled(*by_class, axis=1)
+        within = _pooled(by_class[0], np.zeros(by_class[0].shape), by_class[2], axis=1)[2]
+        most = np.log(np.count_nonzero(by_class[0], axis=1).clip(1))
+        return total * (np.log(overall.clip(_TINY)) - np.log(within.clip(_TINY))).clip(0, most)
+
     @property
     def _cells(self) -> tuple[Floats, Floats, Floats]:
         return self.weights, self.means, self.deviations
@@ -76,7 +84,7 @@ def measure(data: Dataset, columns: Ints, edges: dict[int, Floats] | None, n_job
                 _sum_up(cells / units[slot], groups, data.weights, sums[slot])
             _collect_distinct(cells, cells.view(np.uint64), seen, distinct[slot])
 
-    parallel_ranges(work, len(columns), 400_000 // data.n_rows, n_jobs if data.n_rows > 5000 else 1)
+    parallel_ranges(work, len(columns), 400_000 // max(1, data.n_rows), n_jobs if data.n_rows > 5000 else 1)
     weights, anchors, first, second = np.moveaxis(sums, 2, 0)
     offsets = first / np.maximum(weights, _TINY)
     deviations = np.sqrt(np.maximum(second / np.maximum(weights, _TINY) - offsets**2, 0))

@@ -1,12 +1,12 @@
 """Bin edges by Fayyad and Irani's minimum description length rule (1993)."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulewood.learn.bayes.information import n_log_n
 from rulewood.models.variables import Variable, Variables
 from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.kernel import inline, kernel
@@ -15,7 +15,7 @@ from rulewood.table.cuts import cuts_between
 from rulewood.table.dataset import Dataset
 from rulewood.table.sorting import NEW_VALUE, ROW_MASK
 
-_N_LOG_N = np.arange(2**16) * np.log(np.arange(2**16).clip(1))
+MAX_BINS = 1000
 _TIE = 1e-11  # Of a stretch's n log n: less than this is rounding.
 
 
@@ -33,68 +33,45 @@ class _Entries(NamedTuple):
     """Two rows of class totals."""
 
 
-def learn_variables(data: Dataset, *, min_bins: int = 1, n_jobs: int | None = None) -> Variables:
-    """The usable columns that have at least two states: every category, and each ordered column that earns a cut."""
-    return with_edges(data, mdl_edges(data, min_bins=min_bins, n_jobs=n_jobs))
+def learn_variables(data: Dataset, *, min_bins: int, n_jobs: int | None = None) -> Variables:
+    """The usable columns that have at least two states."""
+    variables = with_edges(data, learn_edges(data, min_bins=min_bins, n_jobs=n_jobs))
+    return variables.subset(np.flatnonzero(variables.n_states > 1))
 
 
 def with_edges(data: Dataset, edges: dict[int, Floats]) -> Variables:
     """The usable categories, and the ordered columns for which ``edges`` has any."""
     n_levels, none = data.schema.n_levels.tolist(), np.empty(0)
-    found = (
-        Variable(column, n_levels[column] or len(edges.get(column, none)) + 1, edges.get(column, none))
+    return Variables.of(
+        Variable(column, n_levels[column] or len(edges[column]) + 1, edges.get(column, none))
         for column in data.usable_columns.tolist()
+        if n_levels[column] or len(edges.get(column, none))
     )
-    return Variables.of(variable for variable in found if variable.n_states > 1)
 
 
-def mdl_edges(data: Dataset, *, min_bins: int = 1, n_jobs: int | None = None) -> dict[int, Floats]:
-    """Each ordered column's edges. One that the rule leaves whole gets up to ``min_bins`` bins of equal weight."""
-
-    def cutter() -> Callable[[NDArray[np.uint32]], NDArray[np.integer]]:
-        label, opens = np.empty((2, data.n_rows), np.int32)
-        weight, above = np.empty((2, data.n_rows))
-        entries = _Entries(label, weight, opens, above, np.empty(data.n_rows, np.bool_), np.empty((2, data.n_classes)))
-        latest = np.empty(data.n_classes, np.int32)
-
-        def cut(order: NDArray[np.uint32]) -> NDArray[np.integer]:
-            size = _merge_rows(order, data.y, data.weights, latest, entries)
-            _mark_cuts(entries, size, _N_LOG_N)
-            places = opens[:size][entries.is_cut[:size]]
-            return places if places.size or min_bins < 2 else _even_places(order, data.weights, min_bins)
-
-        return cut
-
-    return _edges_at(data, cutter, n_jobs)
-
-
-def even_edges(data: Dataset, n_bins: int, n_jobs: int | None = None) -> dict[int, Floats]:
-    """Edges for bins of about equal weight, or for a bin at each value if there are no more than ``n_bins``."""
-    return _edges_at(data, lambda: lambda order: _even_places(order, data.weights, n_bins), n_jobs)
-
-
-def _edges_at(data: Dataset, cutter: Callable[[], Callable], n_jobs: int | None) -> dict[int, Floats]:
-    """``cutter`` makes one thread's function from a column's known rows, in order, to the places where bins open."""
-    ordered, edges = data.sorted_columns(n_jobs), {}
+def learn_edges(
+    data: Dataset, *, min_bins: int = 1, supervised: bool = True, n_jobs: int | None = None
+) -> dict[int, Floats]:
+    """Each usable ordered column's edges: the rule's if ``supervised``, then more to make ``min_bins`` if it can."""
+    ordered, edges, min_bins = data.sorted_columns(n_jobs), {}, min(min_bins, data.n_rows)
 
     def work(start: int, stop: int) -> None:
-        cut = cutter()
+        label, opens = np.empty((2, data.n_rows), np.int32)
+        weight, above = np.empty((2, data.n_rows + 1))
+        entries = _Entries(label, weight, opens, above, np.empty(data.n_rows, np.bool_), np.empty((2, data.n_classes)))
+        latest, bounds = np.empty(data.n_classes, np.int32), np.empty(min_bins + 1, np.int32)
         for slot in range(start, stop):
             column, order = int(ordered.columns[slot]), ordered.order[slot, : ordered.n_known[slot]]
-            places, cells = cut(order), data.values[column]
+            size = _merge_rows(order, data.y, data.weights, latest, entries)
+            if supervised:
+                _mark_cuts(entries, size)
+            if min_bins > 1:
+                _halve_bins(entries, size, bounds)
+            places, cells = opens[:size][entries.is_cut[:size]], data.values[column]
             edges[column] = cuts_between(cells[order[places - 1] & ROW_MASK], cells[order[places] & ROW_MASK])
 
     parallel_ranges(work, len(ordered.columns), 200_000 // data.n_rows, n_jobs if data.n_rows > 2000 else 1)
     return edges
-
-
-def _even_places(order: NDArray[np.uint32], weights: Floats, n_bins: int) -> NDArray[np.integer]:
-    places = np.flatnonzero(order >= NEW_VALUE)
-    if len(places) < n_bins:
-        return places
-    running = np.cumsum(weights[order & ROW_MASK])
-    below, aims = running[places - 1], running[-1] * np.arange(1, n_bins) / n_bins
-    return places[np.unique(np.searchsorted((below[1:] + below[:-1]) / 2, aims))]
 
 
 @kernel
@@ -117,18 +94,12 @@ def _merge_rows(order: NDArray[np.uint32], labels: Ints, weights: Floats, latest
 
 
 @inline
-def _n_log_n(amount: float, table: Floats) -> float:
-    whole = np.int64(min(amount, table.size - 1))
-    return table[whole] if whole == amount else amount * math.log(amount)
-
-
-@inline
-def _add_entry(entries: _Entries, entry: int, table: Floats) -> float:
+def _add_entry(entries: _Entries, entry: int) -> float:
     """Count an entry into the class totals, and return how much their sum of n log n grows."""
     totals, label = entries.totals, entries.label[entry]
     before = totals[1, label]
     totals[0, label] += entries.weight[entry]
-    totals[1, label] = _n_log_n(totals[0, label], table)
+    totals[1, label] = n_log_n(totals[0, label])
     return totals[1, label] - before
 
 
@@ -139,11 +110,11 @@ def _clear(totals: Floats) -> None:
 
 
 @kernel
-def _mark_cuts(entries: _Entries, size: int, table: Floats) -> None:
+def _mark_cuts(entries: _Entries, size: int) -> None:
     """Keep cutting the lowest unsettled stretch. The cuts marked above it stand in for a stack."""
     start, stop = 0, size
     while start < size:
-        cut = _accepted_cut(entries, start, stop, table)
+        cut = _accepted_cut(entries, start, stop)
         if cut:
             entries.is_cut[cut], stop = True, cut
         else:
@@ -153,23 +124,23 @@ def _mark_cuts(entries: _Entries, size: int, table: Floats) -> None:
 
 
 @kernel
-def _accepted_cut(entries: _Entries, start: int, stop: int, table: Floats) -> int:
+def _accepted_cut(entries: _Entries, start: int, stop: int) -> int:
     """The entry that opens the upper part of the best cut, or 0 if that cut does not pay for itself."""
     _clear(entries.totals)
     whole = inner = 0.0
     for entry in range(stop - 1, start - 1, -1):
-        inner += _add_entry(entries, entry, table)
+        inner += _add_entry(entries, entry)
         whole += entries.weight[entry]
         if entries.opens[entry] >= 0 or entry == start:
-            entries.above[entry] = _n_log_n(whole, table) - inner
+            entries.above[entry] = n_log_n(whole) - inner
     _clear(entries.totals)
-    tie, cut, least = _TIE * abs(_n_log_n(whole, table)), 0, np.inf
+    tie, cut, least = _TIE * abs(n_log_n(whole)), 0, np.inf
     lower = inner = lower_at_cut = 0.0
     for entry in range(start + 1, stop):
-        inner += _add_entry(entries, entry - 1, table)
+        inner += _add_entry(entries, entry - 1)
         lower += entries.weight[entry - 1]
         if entries.opens[entry] >= 0:
-            left = _n_log_n(lower, table) - inner + entries.above[entry]
+            left = n_log_n(lower) - inner + entries.above[entry]
             if left < least - tie:
                 cut, least, lower_at_cut = entry, left, lower
     gain = entries.above[start] - least
@@ -195,3 +166,43 @@ def _n_present(entries: _Entries, start: int, stop: int) -> int:
         if n_present == entries.totals.shape[1]:
             break
     return n_present
+
+
+@kernel
+def _halve_bins(entries: _Entries, size: int, bounds: Ints) -> None:
+    """Cut where both parts are heaviest, until there are ``len(bounds) - 1`` bins or a bin for each value."""
+    below, n_bins = entries.above, 0
+    below[0] = 0.0
+    for entry in range(size):
+        below[entry + 1] = below[entry] + entries.weight[entry]
+        if entry == 0 or entries.is_cut[entry]:
+            bounds[n_bins] = entry
+            n_bins += 1
+            if n_bins == bounds.size - 1:
+                return
+    bounds[n_bins] = size
+    while n_bins < bounds.size - 1:
+        best, cut = 0.0, 0
+        for part in range(n_bins):
+            start, stop = bounds[part], bounds[part + 1]
+            low, high = start, stop
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if 2 * below[middle] < below[start] + below[stop] else (low, middle)
+            while low > start and entries.opens[low] < 0:
+                low -= 1
+            while high < stop and entries.opens[high] < 0:
+                high += 1
+            for entry in (low, high):
+                merit = (below[entry] - below[start]) * (below[stop] - below[entry]) / (below[stop] - below[start])
+                if merit > best * (1 + _TIE):
+                    best, cut = merit, entry
+        if not cut:
+            return
+        entries.is_cut[cut] = True
+        n_bins += 1
+        part = n_bins
+        while bounds[part - 1] > cut:
+            bounds[part] = bounds[part - 1]
+            part -= 1
+        bounds[part] = cut

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from rulewood.learn.bayes.counting import Rows, count
 from rulewood.learn.bayes.densities import N_KERNELS, Moments, measure, normals_from
-from rulewood.learn.bayes.discretise import even_edges, learn_variables, with_edges
+from rulewood.learn.bayes.discretise import learn_edges, with_edges
+from rulewood.learn.bayes.information import each_information
+from rulewood.learn.bayes.tables import smoothed_rows
 from rulewood.learn.result import Learned, as_shares
 from rulewood.models.network import CLASS, Network
 from rulewood.models.variables import Variables
@@ -40,9 +41,10 @@ class NaiveCounts:
 
 def design_naive_bayes(data: Dataset, numeric: str, n_jobs: int | None = None) -> Design:
     if numeric == "binned":
-        return Design(learn_variables(data, n_jobs=n_jobs), np.empty(0, np.int32), None)
+        return Design(with_edges(data, learn_edges(data, n_jobs=n_jobs)), np.empty(0, np.int32), None)
     measured = data.usable_columns[data.schema.n_levels[data.usable_columns] == 0]
-    return Design(with_edges(data, {}), measured, even_edges(data, N_KERNELS, n_jobs) if numeric == "kernel" else None)
+    edges = learn_edges(data, min_bins=N_KERNELS, supervised=False, n_jobs=n_jobs) if numeric == "kernel" else None
+    return Design(with_edges(data, {}), measured, edges)
 
 
 def naive_family(n_variables: int) -> Ints:
@@ -59,32 +61,28 @@ def naive_bayes_from(counts: NaiveCounts, design: Design, schema: Schema, alpha:
     variables, cells = design.variables, counts.cells
     prior, family = as_shares(cells[0]), naive_family(len(variables))
     with np.errstate(divide="ignore"):
-        log_cells = np.log(np.vstack([prior, laplace(cells[1:], variables.n_states, alpha)]))
+        log_cells = np.log(np.vstack([prior, smoothed_rows(cells[1:], variables.n_states, alpha)]))
     normals = normals_from(counts.moments, design.measured, schema) if counts.moments else None
     members = np.ones(1), np.array([0, len(family)], np.int32)
     network = Network(
         variables, prior, *members, family, family[:, 0] != CLASS, family[::-1, 0].copy(), log_cells, cells, normals
     )
-    return Learned(network, {})
+    return Learned(network, _record(counts, design, schema))
 
 
-def _sums(cells: Floats, n_states: Ints) -> Floats:
-    return np.add.reduceat(cells, np.cumsum(n_states) - n_states) if len(n_states) else cells
-
-
-def laplace(cells: Floats, n_states: Ints, alpha: float) -> Floats:
-    """P(state | class) for each variable. With no weight and no ``alpha``, every state is as likely as the next."""
-    empty = np.repeat(_sums(cells, n_states) == 0, n_states, axis=0)
-    smoothed = np.where(empty, 1, cells + alpha)
-    return smoothed / np.repeat(_sums(smoothed, n_states), n_states, axis=0)
-
-
-def class_information(cells: Floats, n_states: Ints) -> Floats:
-    """Each variable's mutual information with the class where it is known, times that known weight."""
-    by_state, by_class = cells.sum(axis=1), _sums(cells, n_states)
-    known = by_class.sum(axis=1)
-    within_states = _sums(xlogy(cells, cells).sum(axis=1) - xlogy(by_state, by_state), n_states)
-    return np.maximum(within_states - xlogy(by_class, by_class).sum(axis=1) + xlogy(known, known), 0)
+def _record(counts: NaiveCounts, design: Design, schema: Schema) -> dict[str, Floats]:
+    """The importances, and what adding a batch needs beyond the network."""
+    information, record = np.zeros(len(schema.columns)), {}
+    information[design.variables.columns] = each_information(counts.cells[1:], design.variables.n_states)
+    if counts.moments:
+        information[design.measured] = counts.moments.information()
+        record = {"measured": design.measured.astype(np.float64), **vars(counts.moments)}
+        if design.kernel_edges is not None:
+            record["kernel_edges"] = padded = np.full((len(design.measured), N_KERNELS - 1), np.nan)
+            for row, column in zip(padded, design.measured.tolist(), strict=True):
+                edges = design.kernel_edges.get(column, ())
+                row[: len(edges)] = edges
+    return {"importances": as_shares(information), **record}
 
 
 def learn_naive_bayes(data: Dataset, *, alpha: float, numeric: str, n_jobs: int | None = None) -> Learned:

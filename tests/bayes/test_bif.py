@@ -1,0 +1,108 @@
+import gzip
+import os
+import random
+import re
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import rulewood as rw
+from rulewood.estimators.network_parts import model_of_nodes
+from rulewood.table import bif
+from tests.bayes.oracles import random_network
+from tests.support import AWKWARD
+
+LOOSE = """// As other tools write it.
+network "Dog Problem" { property "credal-set; constant" ; }
+variable "light on" { /* two
+   states */ type discrete[2] { "true" "false" }; property position = (73, 165); }
+VARIABLE out{type discrete [ 3 ] {<5, 5-12, very high};}
+variable bark { type discrete [2] { Asy/Patch, table }; }
+probability ( out ) { table 0.33 0.33 0.33 ; }
+probability ( "light on" "out" ) { table 0.6 0.05 1e-1 0.4 0.95 .9; }
+probability ( bark | out, "light on" ) { default 0.5, 0.5; (very high, false) 0.25, 0.75; }
+"""
+
+
+def read(text, folder, encoding="utf-8"):
+    (folder / "net.bif").write_bytes(text.encode(encoding) if isinstance(text, str) else text)
+    return rw.BayesianNetwork.from_bif(folder / "net.bif")
+
+
+@pytest.mark.parametrize("content", [LOOSE, LOOSE.replace("\n", "\r\n").encode("utf-8-sig"), LOOSE.encode("utf-16"), gzip.compress(LOOSE.encode())], ids=["plain", "windows", "utf-16", "gzip"])
+def test_reads_the_formats_variants(content, tmp_path):
+    network = read(content, tmp_path)
+    assert network.states("out") == ["<5", "5-12", "very high"] and network.states("bark") == ["Asy/Patch", "table"]
+    assert_allclose(network.table("out"), 1 / 3)
+    assert_allclose(network.table("light on"), [[0.6, 0.4], [0.05, 0.95], [0.1, 0.9]])
+    assert_allclose(network.table("bark")[..., 0], [[0.5, 0.5], [0.5, 0.5], [0.5, 0.25]])
+
+
+def test_written_files_read_back_exactly(tmp_path):
+    levels = [*AWKWARD, "", "// not a comment", "/*", "property", "}", "a b"]
+    row = dict.fromkeys(levels, 1 / len(levels))
+    awkward = rw.BayesianNetwork({levels[0]: row} | {name: dict.fromkeys(levels, row) for name in levels[1:]}, dict.fromkeys(levels[1:], levels[0]))
+    for network in (awkward, random_network(0)[0]):
+        copy = read(network.to_bif(), tmp_path)
+        assert copy.arcs == network.arcs
+        for name in network.variables:
+            assert copy.states(name) == list(map(str, network.states(name)))
+            assert_array_equal(copy.table(name), network.table(name))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.25, 0.75", "0.25", "line 9: there are 1 probabilities where 2 belong"),
+        ("0.25, 0.75", "0.25, 0.25", "'bark' for out='very high', light on='false' add up to 0.5"),
+        ("0.25, 0.75", "nan, 1", "line 9: expected a probability from 0 to 1"),
+        ("default 0.5, 0.5;", "", "'bark' for out='<5', light on='true' are not given"),
+        ("default", "(very high, false)", "given before"),
+        ("(very high,", "(very hihg,", "Did you mean 'very high'"),
+        ("| out", "| outt", "'outt' is not declared"),
+        ("[ 3 ]", "[ 7 ]", "line 5: 'out' should have 7 different states"),
+        ("( out ) { table", "( out | bark ) { default", "cycle"),
+        ("probability ( out )", "//", "no probabilities for 'out'"),
+        ("0.75; }", "0.75", "found the end of the file"),
+        ("network", "<?xml", "line 2: expected 'network'"),
+        (LOOSE, "", "declares no variable"),
+    ],
+)
+def test_mistakes_are_named(old, new, message, tmp_path):
+    with pytest.raises(rw.DataError, match=re.escape(message)):
+        read(LOOSE.replace(old, new), tmp_path)
+
+
+def test_limits(tmp_path, monkeypatch):
+    names = [f"v{i}" for i in range(28)]
+    text = "".join(f"variable {name} {{ type discrete [2] {{ a, b }}; }}" for name in names)
+    with pytest.raises(rw.DataError, match="passes the limit"):
+        read(f"{text} probability ( {' '.join(names)} ) {{ default 0.5, 0.5; }}", tmp_path)
+    with pytest.raises(rw.DataError, match="not UTF-8"):
+        read(LOOSE.replace("bark", "bärk"), tmp_path, "latin-1")
+    with pytest.raises(rw.DataError, match="damaged gzip"):
+        read(gzip.compress(LOOSE.encode())[:-20], tmp_path)
+    monkeypatch.setattr(bif, "MAX_BIF_BYTES", 100)
+    with pytest.raises(rw.DataError, match="over the limit"):
+        read(gzip.compress(LOOSE.encode()), tmp_path)
+
+
+def test_any_edit_gives_a_working_network_or_a_clear_error():
+    """Set RULEWOOD_FUZZ to a number of edits for a longer run."""
+    rng, n_read = random.Random(0), 0
+    seeds = [re.findall(r"[\w.]+|\s+|.", text) for text in (LOOSE, random_network(1, 3)[0].to_bif())]
+    pieces = [*seeds[0], *seeds[1], "-1", "1e999", "9" * 5000, "0", "\\", "\0", "²", "٣", "/*", '"', "property", "İ"]
+    n_edits = int(os.environ.get("RULEWOOD_FUZZ", "2000"))
+    for _ in range(n_edits):
+        tokens = list(rng.choice(seeds))
+        for _ in range(rng.choice([1, 1, 2, 5])):
+            start, other = rng.randrange(len(tokens) + 1), rng.randrange(len(tokens) + 1)
+            tokens[start : start + rng.choice([0, 1, 1, 3, 40])] = rng.choice([[], [rng.choice(pieces)], tokens[other : other + 30]])
+        try:
+            model = model_of_nodes(bif.parse_bif("".join(tokens)), {})
+        except rw.RulewoodError:
+            continue
+        model.validate()
+        network, n_read = rw.BayesianNetwork.of_model(model), n_read + 1
+        assert sum(network.query(network.variables[-1]).values()) == pytest.approx(1)
+    assert n_edits / 50 < n_read < n_edits / 2
