@@ -29,7 +29,11 @@ def read(text, folder, encoding="utf-8"):
     return rw.BayesianNetwork.from_bif(folder / "net.bif")
 
 
-@pytest.mark.parametrize("content", [LOOSE, LOOSE.replace("\n", "\r\n").encode("utf-8-sig"), LOOSE.encode("utf-16"), gzip.compress(LOOSE.encode())], ids=["plain", "windows", "utf-16", "gzip"])
+@pytest.mark.parametrize(
+    "content",
+    [LOOSE, LOOSE.replace("\n", "\r\n").encode("utf-8-sig"), LOOSE.encode("utf-16"), gzip.compress(LOOSE.encode())],
+    ids=["plain", "windows", "utf-16", "gzip"],
+)
 def test_reads_the_formats_variants(content, tmp_path):
     network = read(content, tmp_path)
     assert network.states("out") == ["<5", "5-12", "very high"] and network.states("bark") == ["Asy/Patch", "table"]
@@ -41,7 +45,10 @@ def test_reads_the_formats_variants(content, tmp_path):
 def test_written_files_read_back_exactly(tmp_path):
     levels = [*AWKWARD, "", "// not a comment", "/*", "property", "}", "a b"]
     row = dict.fromkeys(levels, 1 / len(levels))
-    awkward = rw.BayesianNetwork({levels[0]: row} | {name: dict.fromkeys(levels, row) for name in levels[1:]}, dict.fromkeys(levels[1:], levels[0]))
+    awkward = rw.BayesianNetwork(
+        {levels[0]: row} | {name: dict.fromkeys(levels, row) for name in levels[1:]},
+        dict.fromkeys(levels[1:], levels[0]),
+    )
     for network in (awkward, random_network(0)[0]):
         copy = read(network.to_bif(), tmp_path)
         assert copy.arcs == network.arcs
@@ -97,7 +104,9 @@ def test_any_edit_gives_a_working_network_or_a_clear_error():
         tokens = list(rng.choice(seeds))
         for _ in range(rng.choice([1, 1, 2, 5])):
             start, other = rng.randrange(len(tokens) + 1), rng.randrange(len(tokens) + 1)
-            tokens[start : start + rng.choice([0, 1, 1, 3, 40])] = rng.choice([[], [rng.choice(pieces)], tokens[other : other + 30]])
+            tokens[start : start + rng.choice([0, 1, 1, 3, 40])] = rng.choice(
+                [[], [rng.choice(pieces)], tokens[other : other + 30]]
+            )
         try:
             model = model_of_nodes(bif.parse_bif("".join(tokens)), {})
         except rw.RulewoodError:

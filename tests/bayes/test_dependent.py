@@ -15,7 +15,15 @@ from tests.bayes.oracles import by_enumeration, by_plan, entropy, random_network
 from tests.support import AWKWARD, mixed_table, reloaded
 
 LEARNERS = [rw.TANClassifier, rw.AODEClassifier, rw.KDBClassifier, rw.BayesNetClassifier]
-LOOPY = [("colour", "class"), ("size", "class"), ("class", "day"), ("colour", "count"), ("count", "day"), ("size", "flag"), ("flag", "day")]
+LOOPY = [
+    ("colour", "class"),
+    ("size", "class"),
+    ("class", "day"),
+    ("colour", "count"),
+    ("count", "day"),
+    ("size", "flag"),
+    ("flag", "day"),
+]
 
 
 def exclusive_or(levels="pq"):
@@ -29,7 +37,9 @@ def chained(seed, n_rows=1500, n_columns=6):
     y, columns = rng.integers(2, size=n_rows), []
     for _ in range(n_columns):
         causes = [columns[i] for i in rng.permutation(len(columns))[:2]]
-        columns.append(np.where(rng.random(n_rows) < rng.uniform(0.2, 0.7), rng.integers(3, size=n_rows), sum(causes, y) % 3))
+        columns.append(
+            np.where(rng.random(n_rows) < rng.uniform(0.2, 0.7), rng.integers(3, size=n_rows), sum(causes, y) % 3)
+        )
     return pl.DataFrame({f"x{i}": column.astype(str) for i, column in enumerate(columns)}), y
 
 
@@ -99,7 +109,9 @@ def test_aode_follows_its_formula():
 
 def test_kdb_takes_the_best_earlier_columns_as_parents():
     X, y = chained(1)
-    order = sorted(X.columns, key=lambda name: entropy(np.c_[X[name].cast(int), y]) - entropy(X[name].cast(int).to_numpy()))
+    order = sorted(
+        X.columns, key=lambda name: entropy(np.c_[X[name].cast(int), y]) - entropy(X[name].cast(int).to_numpy())
+    )
     expected = {
         (parent, child)
         for place, child in enumerate(order)
@@ -148,13 +160,20 @@ def test_counts_from_batches_give_the_same_model(learner):
     variables = model.learn_variables(data)
     batches = [Rows.of(data.reweighted(1.0 * (np.arange(300) % 3 == part)), variables) for part in range(3)]
     source = Source(variables.n_states, 3, lambda function, *more: sum(function(rows, *more) for rows in batches))
-    assert_array_equal(model.learn_from(source, variables, data.schema).shape.log_cells, model.learn(data).shape.log_cells)
+    assert_array_equal(
+        model.learn_from(source, variables, data.schema).shape.log_cells, model.learn(data).shape.log_cells
+    )
 
 
-@pytest.mark.parametrize("model", [rw.KDBClassifier(selective=False), rw.BayesNetClassifier(criterion="bdeu", equivalent_rows=100)])
+@pytest.mark.parametrize(
+    "model", [rw.KDBClassifier(selective=False), rw.BayesNetClassifier(criterion="bdeu", equivalent_rows=100)]
+)
 def test_max_cells_bounds_every_step(model):
     X, y = chained(0, 3000, 16)
-    wide, narrow = (max(step.n_cells for step in model.set_params(max_cells=n).fit(X, y).model_.shape.members[0].steps) for n in (10**5, 27))
+    wide, narrow = (
+        max(step.n_cells for step in model.set_params(max_cells=n).fit(X, y).model_.shape.members[0].steps)
+        for n in (10**5, 27)
+    )
     assert narrow <= 27 < wide
 
 
@@ -178,7 +197,9 @@ def test_search_obeys_required_and_forbidden_arcs():
     X, y = chained(0)
     free = set(rw.BayesNetClassifier().fit(X, y).arcs_)
     forbidden = sorted(free)[:2] + sorted(free)[-2:]
-    required = [pair for pair in product(X.columns, repeat=2) if pair[0] > pair[1] and not {pair, pair[::-1]} & free][:1]
+    required = [pair for pair in product(X.columns, repeat=2) if pair[0] > pair[1] and not {pair, pair[::-1]} & free][
+        :1
+    ]
     arcs = set(rw.BayesNetClassifier(required=[*required, ("x0", "class")], forbidden=forbidden).fit(X, y).arcs_)
     assert {*required, ("x0", "class")} <= arcs and required and not arcs & set(forbidden)
     children = [child for _, child in rw.BayesNetClassifier(max_parents=1).fit(X, y).arcs_]
@@ -217,7 +238,9 @@ def test_a_given_structure_that_is_too_wide_is_refused():
         rw.BayesNetClassifier(structure=arcs).fit(X, np.arange(50) % 40)
 
 
-@pytest.mark.parametrize("model", [rw.NaiveBayesClassifier(), rw.TANClassifier(), rw.BayesNetClassifier(structure=LOOPY)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [rw.NaiveBayesClassifier(), rw.TANClassifier(), rw.BayesNetClassifier(structure=LOOPY)], ids=repr
+)
 def test_to_network_answers_as_the_classifier_does(model):
     X, y = mixed_table(0, gaps=0.3)
     assert_allclose(model.fit(X, y).to_network().query("class", X).to_numpy(), model.predict_proba(X), atol=1e-9)
@@ -234,7 +257,9 @@ def test_describe_uses_the_tables_own_words(learner):
 def test_damaged_networks_are_refused():
     model = rw.KDBClassifier(k=2, selective=False).fit(*mixed_table(0)).model_
     beliefs = random_network(0)[0].model_
-    for whole, name in [(model, name) for name in ("prior", "weights", "first_table", "family", "order", "log_cells")] + [(beliefs, "family"), (beliefs, "cells")]:
+    for whole, name in [
+        (model, name) for name in ("prior", "weights", "first_table", "family", "order", "log_cells")
+    ] + [(beliefs, "family"), (beliefs, "cells")]:
         part = getattr(whole.shape, name)
         for damaged in (part[:-1], part + 1, part[None], -part - 2):
             with pytest.raises(rw.ModelFileError):

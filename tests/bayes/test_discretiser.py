@@ -35,5 +35,9 @@ def test_transform_keeps_gaps_and_closes_bins_above():
 
 @pytest.mark.filterwarnings("ignore")
 def test_is_a_scikit_learn_transformer():
-    failed = {r["check_name"]: str(r["exception"])[:300] for r in check_estimator(rw.MDLDiscretizer(), on_fail=None) if r["status"] == "failed"}
+    failed = {
+        r["check_name"]: str(r["exception"])[:300]
+        for r in check_estimator(rw.MDLDiscretizer(), on_fail=None)
+        if r["status"] == "failed"
+    }
     assert not failed

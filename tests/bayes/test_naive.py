@@ -44,13 +44,21 @@ def test_agrees_with_gaussian_nb(load):
     X, y = load(return_X_y=True)
     weights = np.random.default_rng(0).uniform(1, 2, len(y))
     ours = rw.NaiveBayesClassifier(numeric="gaussian").fit(X, y, weights)
-    assert_allclose(ours.predict_log_proba(X), GaussianNB(var_smoothing=0).fit(X, y, weights).predict_log_proba(X), atol=1e-9)
+    assert_allclose(
+        ours.predict_log_proba(X), GaussianNB(var_smoothing=0).fit(X, y, weights).predict_log_proba(X), atol=1e-9
+    )
 
 
 def test_kernel_density_is_a_normal_at_each_row():
     rng = np.random.default_rng(0)
-    x, y, grid = np.r_[rng.normal(-3, 1, 7), rng.normal(3, 1, 7), rng.normal(0, 1, 14)], [0] * 14 + [1] * 14, np.arange(-4.0, 5)
-    densities = np.column_stack([norm.pdf(grid[:, None], part, part.std() * 14**-0.2 / 2).mean(axis=1) for part in (x[:14], x[14:])])
+    x, y, grid = (
+        np.r_[rng.normal(-3, 1, 7), rng.normal(3, 1, 7), rng.normal(0, 1, 14)],
+        [0] * 14 + [1] * 14,
+        np.arange(-4.0, 5),
+    )
+    densities = np.column_stack(
+        [norm.pdf(grid[:, None], part, part.std() * 14**-0.2 / 2).mean(axis=1) for part in (x[:14], x[14:])]
+    )
     ours = rw.NaiveBayesClassifier(numeric="kernel").fit(x[:, None], y).predict_proba(grid[:, None])
     assert_allclose(ours, densities / densities.sum(axis=1, keepdims=True), rtol=1e-9)
 
@@ -88,7 +96,9 @@ def test_mixed_scales(scales):
 
 
 @pytest.mark.parametrize("numeric", NUMERIC)
-@pytest.mark.parametrize("pair", [(2**24, 2**24 + 1), (1 + 2**-52, 1 + 2**-51), (1e-300, 2e-300), (1e308, 1.7e308), (-1e308, 1e308)])
+@pytest.mark.parametrize(
+    "pair", [(2**24, 2**24 + 1), (1 + 2**-52, 1 + 2**-51), (1e-300, 2e-300), (1e308, 1.7e308), (-1e308, 1e308)]
+)
 def test_extreme_numbers(numeric, pair, tmp_path):
     X, y = split_pair(*pair)
     model = reloaded(rw.NaiveBayesClassifier(numeric=numeric).fit(X, y), tmp_path)
@@ -124,9 +134,14 @@ def test_partial_fit_equals_fit_though_levels_and_classes_arrive_late(numeric):
     X, y = mixed_table(0)
     order = np.lexsort((X["colour"].fill_null("").to_numpy(), y))[::-1].copy()
     X, y, weights = X[order], y[order], np.r_[np.full(20, 0.25), np.full(280, 2.0)]
-    X = X.with_columns(late=pl.when(pl.int_range(300) > 150).then(pl.col("colour")), later=pl.when(pl.int_range(300) > 200).then(pl.col("size")))
+    X = X.with_columns(
+        late=pl.when(pl.int_range(300) > 150).then(pl.col("colour")),
+        later=pl.when(pl.int_range(300) > 200).then(pl.col("size")),
+    )
     streamed = _in_batches(rw.NaiveBayesClassifier(numeric=numeric), X, y, 20, weights)
-    assert_allclose(streamed.predict_proba(X), rw.NaiveBayesClassifier(numeric=numeric).fit(X, y, weights).predict_proba(X))
+    assert_allclose(
+        streamed.predict_proba(X), rw.NaiveBayesClassifier(numeric=numeric).fit(X, y, weights).predict_proba(X)
+    )
 
 
 @pytest.mark.parametrize("numeric", NUMERIC)

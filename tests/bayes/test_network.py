@@ -36,9 +36,16 @@ def lawn():
 
 def grid(side, n_states=2):
     """Each variable depends on the one above and the one to its left: the width grows with the side."""
-    parents = {f"{r},{c}": [f"{a},{b}" for a, b in ((r - 1, c), (r, c - 1)) if min(a, b) >= 0] for r in range(side) for c in range(side)}
+    parents = {
+        f"{r},{c}": [f"{a},{b}" for a, b in ((r - 1, c), (r, c - 1)) if min(a, b) >= 0]
+        for r in range(side)
+        for c in range(side)
+    }
     row = dict.fromkeys(range(n_states), 1 / n_states)
-    return rw.BayesianNetwork({name: dict.fromkeys(product(row, repeat=len(own)), row) if own else row for name, own in parents.items()}, parents)
+    return rw.BayesianNetwork(
+        {name: dict.fromkeys(product(row, repeat=len(own)), row) if own else row for name, own in parents.items()},
+        parents,
+    )
 
 
 def with_gaps(table, share, seed=0):
@@ -71,10 +78,11 @@ def test_inference_equals_brute_force(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["asia", "alarm", "child", "insurance"])
-def test_published_networks_equal_pgmpy(name, shared):
+def test_published_networks_equal_pyagrum(name, shared):
+    """``python -m benchmarks.networks answers --record FILE`` makes the answers."""
     network = rw.BayesianNetwork.from_bif(shared / "files" / f"{name}.bif")
-    for variable, given, expected in json.loads(Path(__file__).with_name("pgmpy_answers.json").read_text())[name]:
-        assert network.query(variable, given) == pytest.approx(expected, abs=1e-6)
+    for variable, given, expected in json.loads(Path(__file__).with_name("pyagrum_answers.json").read_text())[name]:
+        assert list(network.query(variable, given).values()) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("given", [{}, {"v2": 1, "v4": 0}])
@@ -104,7 +112,11 @@ def test_a_table_of_cases_comes_back_in_its_own_library():
 
 def test_impossible_evidence():
     given = {"rain": False, "sprinkler": "off", "wet": "yes"}
-    for ask in (lambda: lawn().query("rain", given), lambda: lawn().most_probable(given), lambda: lawn().sample(5, given)):
+    for ask in (
+        lambda: lawn().query("rain", given),
+        lambda: lawn().most_probable(given),
+        lambda: lawn().sample(5, given),
+    ):
         with pytest.raises(rw.DataError, match=r"impossible.*sprinkler='off'"):
             ask()
     with pytest.raises(rw.DataError, match=r"in 1 row.*row 1"):
@@ -180,7 +192,9 @@ def test_search_finds_the_best_graph_of_four_variables(seed, criterion):
             for size in range(len(placed))
             for parents in combinations(rest, size)
         )
-    ours = sum(family_score(cells, sizes, v, [int(p[1:]) for p in network.parents(f"x{v}")], criterion) for v in range(4))
+    ours = sum(
+        family_score(cells, sizes, v, [int(p[1:]) for p in network.parents(f"x{v}")], criterion) for v in range(4)
+    )
     assert ours == pytest.approx(best[0, 1, 2, 3])
 
 
@@ -190,7 +204,9 @@ def test_em_settles_where_a_brute_force_step_stays_put():
     learned = truth.refit(table, alpha=0.5, max_iter=2000)
     families = {v: [*(int(p[1:]) for p in truth.parents(f"v{v}")), v] for v in range(5)}
     joint = np.einsum(*(part for v in range(5) for part in (learned.table(f"v{v}"), families[v])), range(5))
-    posteriors = (restricted(joint, {k: s for k, s in row.items() if s is not None}) for row in table.iter_rows(named=True))
+    posteriors = (
+        restricted(joint, {k: s for k, s in row.items() if s is not None}) for row in table.iter_rows(named=True)
+    )
     expected = sum(kept / kept.sum() for kept in posteriors)
     for v, family in families.items():
         counts = np.einsum(expected, range(5), family) + 0.5

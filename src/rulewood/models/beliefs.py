@@ -196,7 +196,7 @@ class Beliefs(Shape):
         require(sorted(self.family[:, 0].tolist()) == list(range(n_variables)), "a variable without exactly one table")
         validate_families(self.family, np.zeros(n_variables, np.bool_))
         n_cells = np.append(self.variables.n_states, 1.0)[self.family].prod(axis=1).sum()
-        require(self.cells.shape == (n_cells,), "tables of the wrong size")
+        require(self.cells.shape == (n_cells,) and np.all(self.cells >= 0), "bad tables")
         require(
             all(map(are_distributions, map(self.table, range(n_variables)))), "probabilities that do not add up to 1"
         )

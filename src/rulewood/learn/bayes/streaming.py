@@ -101,9 +101,7 @@ def add_batch(model: Model, batch: Dataset, numeric: str, n_jobs: int | None) ->
     kernel_edges = None if fresh.kernel_edges is None else fresh.kernel_edges | _kernel_edges(model.record)
     design = Design(variables, np.union1d(measured, fresh.measured).astype(np.int32), kernel_edges)
     if len(batch.schema.classes) > len(model.schema.classes) and network.variables.edges.size:
-        notice(
-            "This batch brings a new class, but the bins are fixed. Shuffle the rows, or use numeric='gaussian'."
-        )
+        notice("This batch brings a new class, but the bins are fixed. Shuffle the rows, or use numeric='gaussian'.")
     counts = count_naive_bayes(batch, design, n_jobs)
     return counts + _widened(model, network, network.counts, design, batch), design
 
