@@ -112,7 +112,7 @@ def time_search(seed: int) -> None:
     arcs = [(learner.nameFromId(parent), learner.nameFromId(child)) for parent, child in graph.arcs()]
     print(
         f"search, sample {seed}: {seconds:.3g} s against {peer_seconds:.3g} s, {peer_seconds / seconds:.1f}x; "
-        f"BIC {bic(table, learned.arcs):,.0f} against {bic(table, arcs):,.0f}; the truth has {bic(table, truth.arcs):,.0f}"
+        f"BIC {bic(table, learned.arcs):,.0f} against {bic(table, arcs):,.0f}; true {bic(table, truth.arcs):,.0f}"
     )
 
 

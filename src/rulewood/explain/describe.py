@@ -5,12 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from rulewood.explain.ensemble_text import ensemble_lines
+from rulewood.explain.network_text import belief_lines, network_lines
 from rulewood.explain.rule_text import rule_lines
 from rulewood.explain.tree_text import tree_lines
 from rulewood.explain.wording import level_label, number_text
+from rulewood.models.beliefs import Beliefs
 from rulewood.models.committee import Committee
 from rulewood.models.forest import Forest
 from rulewood.models.model import Model
+from rulewood.models.network import Network
 from rulewood.models.ruleset import RuleSet
 
 
@@ -27,6 +30,10 @@ def _shape_lines(model: Model, max_lines: int | None) -> Iterable[str]:
         return ensemble_lines(model, shape, max_lines, _shape_lines)
     if isinstance(shape, RuleSet):
         return rule_lines(model, shape, max_lines)
+    if isinstance(shape, Network):
+        return network_lines(model, shape, max_lines)
+    if isinstance(shape, Beliefs):
+        return belief_lines(model, shape, max_lines)
     raise TypeError(f"No text for a {type(shape).__name__}")
 
 
