@@ -1,0 +1,33 @@
+"""Every estimator, for the suites that run over all of them."""
+
+import pytest
+
+import rulewood as rw
+from rulewood.estimators.catalog import LEARNERS
+
+
+def _exists(name):
+    try:
+        return hasattr(rw, name)
+    except ImportError:
+        return False
+
+
+CLASSIFIERS = [entry.classifier for entry in LEARNERS.values() if _exists(entry.classifier)]
+REGRESSORS = [entry.regressor for entry in LEARNERS.values() if entry.regressor and _exists(entry.regressor)]
+
+
+def family(*names):
+    return [entry.classifier for entry in LEARNERS.values() if entry.family in names and entry.classifier in CLASSIFIERS]
+
+
+def quick(name, **settings):
+    """An estimator with its defaults, but for a short ensemble."""
+    model = getattr(rw, name)()
+    if "n_estimators" in model.get_params():
+        model.set_params(n_estimators=20)
+    return model.set_params(**settings)
+
+
+def each(names):
+    return pytest.mark.parametrize("name", names)
