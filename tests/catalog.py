@@ -18,7 +18,9 @@ REGRESSORS = [entry.regressor for entry in LEARNERS.values() if entry.regressor 
 
 
 def family(*names):
-    return [entry.classifier for entry in LEARNERS.values() if entry.family in names and entry.classifier in CLASSIFIERS]
+    return [
+        entry.classifier for entry in LEARNERS.values() if entry.family in names and entry.classifier in CLASSIFIERS
+    ]
 
 
 def quick(name, **settings):

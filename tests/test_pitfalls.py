@@ -255,7 +255,11 @@ def test_a_model_is_the_same_saved_pickled_cloned_and_on_one_thread(name, tmp_pa
     model = quick(name).fit(X, y)
     method = "predict" if name in REGRESSORS else "predict_proba"
     expected = getattr(model, method)(X)
-    for twin in (reloaded(model, tmp_path), pickle.loads(pickle.dumps(model)), clone(model).set_params(n_jobs=1).fit(X, y)):
+    for twin in (
+        reloaded(model, tmp_path),
+        pickle.loads(pickle.dumps(model)),
+        clone(model).set_params(n_jobs=1).fit(X, y),
+    ):
         assert_array_equal(getattr(twin, method)(X), expected)
         assert twin.describe() == model.describe()
     if name in CLASSIFIERS:

@@ -6,12 +6,19 @@ from rulewood.estimators.base import Classifier, HasLeaves, Regressor
 from rulewood.estimators.checks import FLAG, NONE, Allowed, number, one_of, seed_of, whole
 from rulewood.learn.result import Learned
 from rulewood.learn.trees import cart, quinlan
-from rulewood.learn.trees.state import CART, ENTROPY, GINI, SQUARED_ERROR, Settings, settings_for
+from rulewood.learn.trees.state import CART, ENTROPY, GINI, ID3, SQUARED_ERROR, Settings, settings_for
 from rulewood.learn.trees.tree import as_learned
 from rulewood.table.dataset import Dataset
 
 _LIMITS = {"max_depth": whole(0) | NONE, "min_samples_leaf": whole(1)}
+_LEAF_SHARE = {"min_weight_fraction_leaf": number(0, 0.5)}
 _CRITERIA = {"gini": GINI, "entropy": ENTROPY, "squared_error": SQUARED_ERROR}
+
+
+def _least_leaf(tree: Any, data: Dataset) -> float:
+    """The least weight of a leaf. The default of one row sets no limit, so that even a light row can be a leaf."""
+    rows = tree.min_samples_leaf if tree.min_samples_leaf > 1 else 0
+    return max(rows, tree.min_weight_fraction_leaf * data.weights.sum())
 
 
 class ID3Classifier(HasLeaves, Classifier):
@@ -20,13 +27,14 @@ class ID3Classifier(HasLeaves, Classifier):
     A number is cut at the best midpoint. A missing value takes the branch with the most rows.
     """
 
-    allowed: ClassVar[dict[str, Allowed]] = _LIMITS
+    allowed: ClassVar[dict[str, Allowed]] = _LIMITS | _LEAF_SHARE
 
     def __init__(
         self,
         *,
         max_depth: int | None = None,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         class_weight: Any = None,
         costs: Any = None,
         categorical_features: Any = None,
@@ -34,13 +42,17 @@ class ID3Classifier(HasLeaves, Classifier):
     ) -> None:
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.class_weight = class_weight
         self.costs = costs
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
+    def settings(self, data: Dataset) -> Settings:
+        return settings_for(ID3, ENTROPY, self.max_depth, _least_leaf(self, data))
+
     def learn(self, data: Dataset) -> Learned:
-        return quinlan.learn_id3(data, max_depth=self.max_depth, min_leaf=self.min_samples_leaf, n_jobs=self.n_jobs)
+        return quinlan.learn_id3(data, self.settings(data), self.n_jobs)
 
 
 class C45Classifier(HasLeaves, Classifier):
@@ -90,8 +102,11 @@ class C45Classifier(HasLeaves, Classifier):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
+    def settings(self, data: Dataset) -> Settings:
+        return quinlan.c45_settings(self.max_depth, self.min_samples_leaf)
+
     def learn(self, data: Dataset) -> Learned:
-        settings = quinlan.c45_settings(self.max_depth, self.min_samples_leaf)
+        settings = self.settings(data)
         confidence = self.confidence if self.prune else None
         tree = quinlan.c45_tree(
             data, settings, confidence=confidence, raising=bool(self.subtree_raising), n_jobs=self.n_jobs
@@ -100,13 +115,17 @@ class C45Classifier(HasLeaves, Classifier):
 
 
 class _CART(HasLeaves):
-    allowed: ClassVar[dict[str, Allowed]] = _LIMITS | {
-        "min_samples_split": whole(2),
-        "prune": FLAG,
-        "ccp_alpha": number(0) | NONE,
-        "cv": whole(2, 1000),
-        "standard_errors": number(0),
-    }
+    allowed: ClassVar[dict[str, Allowed]] = (
+        _LIMITS
+        | _LEAF_SHARE
+        | {
+            "min_samples_split": whole(2),
+            "prune": FLAG,
+            "ccp_alpha": number(0) | NONE,
+            "n_folds": whole(2, 1000),
+            "standard_errors": number(0),
+        }
+    )
 
     def __init__(
         self,
@@ -114,11 +133,12 @@ class _CART(HasLeaves):
         criterion: str = "squared_error",
         prune: bool = True,
         ccp_alpha: float | None = None,
-        cv: int = 10,
+        n_folds: int = 10,
         standard_errors: float = 0.0,
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         categorical_features: Any = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -126,26 +146,26 @@ class _CART(HasLeaves):
         self.criterion = criterion
         self.prune = prune
         self.ccp_alpha = ccp_alpha
-        self.cv = cv
+        self.n_folds = n_folds
         self.standard_errors = standard_errors
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.categorical_features = categorical_features
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def settings(self) -> Settings:
-        return settings_for(
-            CART, _CRITERIA[self.criterion], self.max_depth, self.min_samples_leaf, self.min_samples_split
-        )
+    def settings(self, data: Dataset) -> Settings:
+        criterion = _CRITERIA[self.criterion]
+        return settings_for(CART, criterion, self.max_depth, _least_leaf(self, data), self.min_samples_split)
 
     def learn(self, data: Dataset) -> Learned:
         # A class weight is no count of copies: spreading such a row over the folds would test on training rows.
         counts = getattr(self, "class_weight", None) is None
-        plan = cart.Validation(self.cv, self.standard_errors, seed_of(self.random_state), counts)
+        plan = cart.Validation(self.n_folds, self.standard_errors, seed_of(self.random_state), counts)
         pruning = plan if self.ccp_alpha is None else float(self.ccp_alpha)
-        return cart.learn_cart(data, self.settings(), pruning if self.prune else None, self.n_jobs)
+        return cart.learn_cart(data, self.settings(data), pruning if self.prune else None, self.n_jobs)
 
     @property
     def ccp_alpha_(self) -> float:
@@ -169,7 +189,7 @@ class CARTClassifier(_CART, Classifier):
     prune
         False keeps the full tree.
     ccp_alpha
-        The price of a leaf, in training error rate. None chooses it by ``cv``-fold cross-validation.
+        The price of a leaf, in training error rate. None chooses it by cross-validation in ``n_folds`` folds.
     standard_errors
         Take the smallest tree within this many standard errors of the best; 1 is Breiman's rule.
     """
@@ -182,11 +202,12 @@ class CARTClassifier(_CART, Classifier):
         criterion: str = "gini",
         prune: bool = True,
         ccp_alpha: float | None = None,
-        cv: int = 10,
+        n_folds: int = 10,
         standard_errors: float = 0.0,
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         class_weight: Any = None,
         costs: Any = None,
         categorical_features: Any = None,
@@ -197,11 +218,12 @@ class CARTClassifier(_CART, Classifier):
             criterion=criterion,
             prune=prune,
             ccp_alpha=ccp_alpha,
-            cv=cv,
+            n_folds=n_folds,
             standard_errors=standard_errors,
             max_depth=max_depth,
             min_samples_split=min_samples_split,
             min_samples_leaf=min_samples_leaf,
+            min_weight_fraction_leaf=min_weight_fraction_leaf,
             categorical_features=categorical_features,
             random_state=random_state,
             n_jobs=n_jobs,

@@ -6,7 +6,7 @@ import numpy as np
 
 from rulewood.models.splits import SPREAD, Splits, branch_of
 from rulewood.runtime.arrays import Floats, Ints
-from rulewood.runtime.kernel import inline, kernel
+from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import parallel_ranges
 
 if TYPE_CHECKING:
@@ -42,32 +42,44 @@ def sum_leaves(forest: "Forest", values: Floats, n_jobs: int | None) -> Floats:
 
     def score(start: int, stop: int) -> None:
         trees = (forest.nodes, forest.splits, forest.roots, forest.first_score, forest.values)
-        _add_leaves(*trees, values, start, stop, np.empty((2, _BLOCK), dtype=np.int32), room_to_spread(forest), scores)
+        _add_leaves(*trees, values, start, stop, np.empty((5, _BLOCK), dtype=np.int32), room_to_spread(forest), scores)
 
     parallel_ranges(score, len(scores), max(_BLOCK, 12_000 // forest.n_trees), n_jobs)
     return scores
 
 
-@inline
+@kernel
 def _walk_block(nodes: Nodes, splits: Splits, root: int, values: Floats, start: int, size: int, lanes: Ints) -> None:
     """Set ``lanes[0]`` to where each row of a block stops: at a leaf, or at a node where it spreads.
 
-    The rows take one step each in turn, so that their loads overlap and no branch depends on a comparison.
+    The rows take one step each in turn. A step is three short loops with no branch on a comparison, so that the
+    loads of many rows overlap; as one loop it takes twice as long.
     """
+    stops, lane_of, split_of, next_of, spreading = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
     for lane in range(size):
-        lanes[0, lane], lanes[1, lane] = root, lane
+        stops[lane], lane_of[lane], split_of[lane], next_of[lane] = root, lane, nodes.split[root], nodes.child[root]
     n_moving = size if nodes.split[root] != LEAF else 0
     while n_moving:
-        kept = 0
+        n_spreading, kept = 0, 0
         for slot in range(n_moving):
-            lane = lanes[1, slot]
-            node = lanes[0, lane]
-            split = nodes.split[node]
-            branch = branch_of(splits, split, values[splits.column[split], start + lane])
-            if branch != SPREAD:
-                lanes[0, lane] = node = nodes.child[node] + branch
-                lanes[1, kept] = lane
-                kept += nodes.split[node] != LEAF
+            split = split_of[slot]
+            value, threshold = values[splits.column[split], start + lane_of[slot]], splits.threshold[split]
+            branch = int(value > threshold)
+            if (value != value) | (threshold != threshold):
+                branch = branch_of(splits, split, value)
+                if branch == SPREAD:
+                    branch, spreading[n_spreading] = stops[lane_of[slot]] - next_of[slot], slot
+                    n_spreading += 1
+            next_of[slot] += branch
+        for slot in range(n_moving):
+            stops[lane_of[slot]] = node = next_of[slot]
+            split_of[slot], next_of[slot] = nodes.split[node], nodes.child[node]
+        for index in range(n_spreading):
+            split_of[spreading[index]] = LEAF
+        for slot in range(n_moving):
+            split = split_of[slot]
+            lane_of[kept], split_of[kept], next_of[kept] = lane_of[slot], split, next_of[slot]
+            kept += split != LEAF
         n_moving = kept
 
 

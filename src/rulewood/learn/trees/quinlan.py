@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from rulewood.learn.result import Learned
 from rulewood.learn.trees import pessimistic
 from rulewood.learn.trees.grower import Grown, grow
-from rulewood.learn.trees.state import C45, ENTROPY, ID3, Settings, settings_for
+from rulewood.learn.trees.state import C45, ENTROPY, Settings, settings_for
 from rulewood.learn.trees.tree import Tree, as_learned, assemble, at_midpoints, cuts_of
 from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.kernel import kernel
@@ -15,8 +15,8 @@ from rulewood.table.dataset import Dataset
 from rulewood.table.sorting import ROW_MASK
 
 
-def learn_id3(data: Dataset, *, max_depth: int | None, min_leaf: float, n_jobs: int | None) -> Learned:
-    grown = grow(data, settings_for(ID3, ENTROPY, max_depth, min_leaf), n_jobs)
+def learn_id3(data: Dataset, settings: Settings, n_jobs: int | None) -> Learned:
+    grown = grow(data, settings, n_jobs)
     return as_learned(at_midpoints(grown, data.schema), data.schema, ENTROPY)
 
 

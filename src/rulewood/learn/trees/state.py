@@ -53,8 +53,8 @@ class Settings(NamedTuple):
 
 
 def settings_for(method: int, criterion: int, max_depth: int | None, min_leaf: float, min_split: float = 2) -> Settings:
-    """Sizes are weights. Outside C4.5, the defaults of 1 and 2 set no limit, so that even a light row can be a leaf."""
-    least = float(min_leaf) if method == C45 or min_leaf > 1 else 0.0
+    """Sizes are weights. A ``min_split`` of 2 sets no limit."""
+    least = float(min_leaf)
     depth = 2**62 if max_depth is None else int(max_depth)
     return Settings(method, criterion, depth, least, max(2 * least, float(min_split) if min_split > 2 else 0.0))
 

@@ -1,0 +1,166 @@
+import io
+import json
+import os
+import random
+import zipfile
+
+import numpy as np
+import pytest
+
+import rulewood as rw
+from rulewood.models import file as model_file
+from tests.catalog import quick
+from tests.support import mixed_table
+
+N_MUTATIONS = int(os.environ.get("RULEWOOD_FUZZ", "60"))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    rw.C45Classifier(costs={("c0", "c1"): 3}).fit(*mixed_table(0)).save(tmp_path / "model.rwm")
+    return tmp_path / "model.rwm"
+
+
+def unpack(path):
+    with zipfile.ZipFile(path) as archive:
+        arrays = [np.load(io.BytesIO(archive.read(f"{n}.npy"))) for n in range(len(archive.namelist()) - 1)]
+        return json.loads(archive.read("model.json")), arrays
+
+
+def repack(path, document, arrays, *, signed):
+    if signed:
+        document.pop("checksum", None)
+        document["checksum"] = model_file._checksum(document, arrays)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("model.json", json.dumps(document))
+        for position, array in enumerate(arrays):
+            with archive.open(f"{position}.npy", "w") as stream:
+                np.save(stream, array)
+
+
+def test_parameters_come_back_and_the_bytes_repeat(saved, tmp_path):
+    model = rw.load(saved)
+    assert model.get_params() == rw.C45Classifier(costs={("c0", "c1"): 3}).get_params()
+    model.save(tmp_path / "again.rwm")
+    assert (tmp_path / "again.rwm").read_bytes() == saved.read_bytes()
+
+
+def test_truncated_or_flipped_bytes_give_an_error_or_the_same_model(saved):
+    whole, expected, rng = saved.read_bytes(), rw.load(saved).describe(), random.Random(0)
+    for size in range(0, len(whole), 211):
+        saved.write_bytes(whole[:size])
+        with pytest.raises(rw.ModelFileError, match="model.rwm"):
+            rw.load(saved)
+    for _ in range(3 * N_MUTATIONS):
+        damaged = bytearray(whole)
+        damaged[rng.randrange(len(whole))] ^= 1 << rng.randrange(8)
+        saved.write_bytes(damaged)
+        try:
+            assert rw.load(saved).describe() == expected
+        except rw.ModelFileError as error:
+            assert "model.rwm" in str(error)
+
+
+def test_an_edited_file_is_refused(saved):
+    document, arrays = unpack(saved)
+    document["model"]["schema"]["target"] = "another"
+    repack(saved, document, arrays, signed=False)
+    with pytest.raises(rw.ModelFileError, match="altered"):
+        rw.load(saved)
+
+
+def test_a_newer_file_says_to_upgrade(saved):
+    document, arrays = unpack(saved)
+    repack(saved, document | {"version": 99}, arrays, signed=False)
+    with pytest.raises(rw.ModelFileError, match=r"version 99.*Upgrade"):
+        rw.load(saved)
+
+
+def test_a_pickled_array_is_never_unpickled(saved):
+    document, arrays = unpack(saved)
+    repack(saved, document, [np.array([print], dtype=object), *arrays[1:]], signed=False)
+    with pytest.raises(rw.ModelFileError, match="unknown type"):
+        rw.load(saved)
+
+
+def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch):
+    before, model = saved.read_bytes(), rw.load(saved)
+
+    def full_disk(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    with pytest.raises(OSError, match=r"No space left.*model.rwm"):
+        model.save(saved)
+    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+
+
+def _places(item):
+    for key in item if isinstance(item, dict) else range(len(item)) if isinstance(item, list) else ():
+        yield item, key
+        yield from _places(item[key])
+
+
+def _mutate(document, arrays, rng):
+    if rng.random() < 0.4:
+        holder, key = rng.choice(list(_places(document["model"])))
+        oddities = [
+            None,
+            -1,
+            0,
+            1,
+            2,
+            10**6,
+            1e300,
+            "date",
+            "category",
+            "x",
+            [],
+            {},
+            True,
+            {"array": 0},
+            {"float": "nan"},
+        ]
+        holder[key] = rng.choice(oddities)
+        return
+    position = rng.randrange(len(arrays))
+    array = arrays[position]
+    if rng.random() < 0.25 or not array.size:
+        arrays[position] = rng.choice(
+            [array[1:], array.ravel(), array[None], array[:0], array.astype(np.float32)]
+        ).copy()
+    else:
+        oddities = [np.nan, np.inf, -1, 0, 1e300] if array.dtype.kind == "f" else [-2, -1, 0, 1, 2, 7, 2**31 - 1]
+        array.reshape(-1)[rng.randrange(array.size)] = np.array(rng.choice(oddities)).astype(array.dtype)
+
+
+SHAPES = [
+    "C45Classifier",
+    "CARTRegressor",
+    "RipperClassifier",
+    "TANClassifier",
+    "AODEClassifier",
+    "GradientBoostingClassifier",
+    "AdaBoostRegressor",
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_crafted_file_is_refused_or_safe_to_use(name, tmp_path):
+    """Here the checksum is valid, so only the checks of the contents stand between the file and the kernels."""
+    X, y = mixed_table(1, n_rows=80)
+    path, crafted, rng, n_refused = tmp_path / "model.rwm", tmp_path / "crafted.rwm", random.Random(name), 0
+    quick(name).fit(X, np.unique(y, return_inverse=True)[1]).save(path)
+    original = unpack(path)
+    for _ in range(N_MUTATIONS):
+        document, arrays = json.loads(json.dumps(original[0])), [array.copy() for array in original[1]]
+        _mutate(document, arrays, rng)
+        repack(crafted, document, arrays, signed=True)
+        try:
+            model = rw.load(crafted)
+            assert len(model.predict(X)) == len(X)
+            assert model.describe()
+        except rw.RulewoodError:
+            n_refused += 1
+    assert N_MUTATIONS / 4 < n_refused < N_MUTATIONS
