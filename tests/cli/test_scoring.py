@@ -126,3 +126,13 @@ def test_written_rules_take_levels_from_the_table_and_can_be_refreshed(rulewood)
 def test_a_truncated_model_is_not_taken_for_rules(rulewood, model, length):
     Path("cut.rwm").write_bytes(Path(model).read_bytes()[:length])
     assert "damaged or truncated" in rulewood("show cut.rwm").err
+
+
+def test_weights_are_read_as_the_files_other_numbers(rulewood, model):
+    table = rw.read_table("penguins.csv").with_columns(w=np.arange(344) % 3 / 2)
+    table.write_csv("points.csv")
+    table.write_csv("commas.csv", separator=";", decimal_comma=True)
+    points, commas = (rulewood(f"evaluate {model} {name}.csv --weights W --json") for name in ("points", "commas"))
+
+    assert points.json() == commas.json()
+    assert np.sum(points.json()["confusion"]) == table["w"].sum()

@@ -61,7 +61,7 @@ def _labelled_batches(model: "Model", file: str, reading: ReadOptions, weights: 
     from rulewood.cli.tables import announce_unlabelled, split_labelled
 
     n_rows, n_labelled, target = 0, 0, model.schema.target
-    for table in scoring_batches(model, file, reading, labelled=True):
+    for table in scoring_batches(model, file, reading, labelled=True, weights=weights):
         batch = Batch(*split_labelled(table, file, target, weights, n_rows))
         n_rows, n_labelled = n_rows + table.height, n_labelled + len(batch.y)
         yield batch
@@ -86,7 +86,7 @@ def _save_refreshed(estimator: "RuleClassifier", batches: list["Batch"], path: P
     import numpy as np
     import polars as pl
 
-    table = pl.concat([pl.DataFrame([*batch.X, batch.y]) for batch in batches], how="vertical_relaxed")
+    table = pl.concat([batch.X for batch in batches], how="vertical_relaxed")
     weights = [batch.weights for batch in batches if batch.weights is not None]
-    estimator.refreshed(table, table.to_series(-1), np.concatenate(weights) if weights else None).save(path)
+    estimator.refreshed(table, table[batches[0].y.name], np.concatenate(weights) if weights else None).save(path)
     terminal.note(f"Saved the refreshed rules as {path}.")

@@ -4,6 +4,7 @@ import codecs
 import glob
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,12 +52,23 @@ def load_model(path: Path, file: str | None = None, reading: ReadOptions | None 
 
 
 def scoring_batches(
-    model: "Model", file: str, reading: ReadOptions, *, keep: Sequence[str] = (), labelled: bool = False
+    model: "Model",
+    file: str,
+    reading: ReadOptions,
+    *,
+    keep: Sequence[str] = (),
+    labelled: bool = False,
+    weights: str | None = None,
 ) -> Iterator["pl.DataFrame"]:
     """The file under the model's own schema, with the columns that it uses and, if ``labelled``, its target."""
+    from rulewood.table.schema import Column, match_names
+
     schema = model.schema
-    needed = [schema.names[position] for position in model.shape.used_columns()]
-    return read_batches(file, schema=schema, needed=needed + [schema.target] * labelled, keep=keep, options=reading)
+    needed = [schema.names[position] for position in model.shape.used_columns()] + [schema.target] * labelled
+    if weights is not None and schema.named and match_names([weights], needed)[0] is None:
+        others = (column for column in schema.columns if column.name.casefold() != weights.casefold())
+        schema, needed = replace(schema, columns=(*others, Column(weights, "number"))), [*needed, weights]
+    return read_batches(file, schema=schema, needed=needed, keep=keep, options=reading)
 
 
 def check_output(output: Path | None, *inputs: PathLike | None) -> None:

@@ -43,27 +43,27 @@ def read_labelled(
         raise ParameterError(f"--drop names the target, {labelled.y.name!r}. Leave that option out.")
     if not len(labelled.y):
         raise DataError(f"{file} has no row with a value of {labelled.y.name!r}. Use a labelled table.")
-    if set(labelled.X.columns) <= set(dropped):
+    apart = {*dropped, labelled.y.name, *find_columns([weights] if weights else [], table.columns, "--weights")}
+    if len(apart) == table.width:
         raise DataError(f"{file} has no column to learn from beside {labelled.y.name!r}. Add one, or drop fewer.")
     if labelled.weights is not None and not labelled.weights.any():
         raise DataError(f"{file}: every weight in {weights!r} is zero. At least one must be above zero.")
     announce_unlabelled(table.height - len(labelled.y), table.height, labelled.y.name)
-    return labelled._replace(X=labelled.X.drop(dropped, strict=False))
+    return labelled._replace(X=pl.DataFrame([column for column in labelled.X if column.name not in apart]))
 
 
 def split_labelled(table: pl.DataFrame, file: str, target: str, weights: str | None, first_row: int = 0) -> Labelled:
+    """The rows that have a label. ``X`` still has every column."""
     y = table[find_columns([target], table.columns, f"{file}: --target")[0]]
     known = (y.fill_nan(None) if y.dtype.is_float() else y).is_not_null()
-    apart, amounts = [y.name], None
+    amounts = None
     if weights is not None:
-        apart += find_columns([weights], table.columns, f"{file}: --weights")
-        if apart[0] == apart[1]:
+        column = table[find_columns([weights], table.columns, f"{file}: --weights")[0]]
+        if column.name == y.name:
             raise ParameterError(f"--weights names the target, {y.name!r}. Name another column.")
-        amounts = _weights(table[apart[1]], known.to_numpy(), file, first_row)
-    X = pl.DataFrame([column for column in table if column.name not in apart])
-    if known.all():
-        return Labelled(X, y, amounts)
-    return Labelled(X.filter(known) if X.width else X, y.filter(known), amounts)
+        amounts = _weights(column, known.to_numpy(), file, first_row)
+    table = table if known.all() else table.filter(known)
+    return Labelled(table, table[y.name], amounts)
 
 
 def _weights(column: pl.Series, known: np.ndarray, file: str, first_row: int) -> Floats:

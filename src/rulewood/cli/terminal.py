@@ -59,7 +59,7 @@ class _Display(progress.Listener):
                 note(text)
 
     def compiling(self) -> None:
-        self.note_once("Note: rulewood compiles once for this machine, which takes some seconds. Later runs are quick.")
+        self.note_once("Note: each learner compiles once for this machine, in some seconds. Later runs are quick.")
 
     def task(self, label: str, total: float) -> AbstractContextManager[progress.Advance]:
         if not sys.stderr.isatty() and self._bars is None:
