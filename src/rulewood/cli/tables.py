@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from rulewood.assess.examples import find_columns
 from rulewood.cli.paths import is_stream
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError, ParameterError, notice
-from rulewood.table.reading import ReadOptions, estimate_size, read_batches, read_table
+from rulewood.table.reading import ReadOptions, estimate_size, read_sample, read_table
 
 _COPIES = 3  # Training holds about this many copies of the table as float64, beside the table as it was read.
 
@@ -36,7 +36,7 @@ def read_labelled(
     seed: int = 0,
 ) -> Labelled:
     _check_memory(file, reading, sample, len(drop or ()))
-    table = _sampled(read_batches(file, options=reading), sample, seed) if sample else read_table(file, options=reading)
+    table = read_sample(file, sample, seed=seed, options=reading) if sample else read_table(file, options=reading)
     labelled = split_labelled(table, file, target, weights)
     dropped = find_columns(drop or (), table.columns, f"{file}: --drop")
     if labelled.y.name in dropped:
@@ -81,21 +81,6 @@ def _weights(column: pl.Series, known: np.ndarray, file: str, first_row: int) ->
 def announce_unlabelled(n_unlabelled: int, n_rows: int, target: str) -> None:
     if n_unlabelled:
         notice(f"Dropped {n_unlabelled:,} of {n_rows:,} rows, in which the target {target!r} is missing.")
-
-
-def _sampled(batches: Iterable[pl.DataFrame], size: int, seed: int) -> pl.DataFrame:
-    """The rows with the least random keys, in file order. Only those and one batch are ever held."""
-    generator, keys, n_rows = np.random.default_rng(seed), np.empty(0), 0
-    parts: list[pl.DataFrame] = []
-    for batch in batches:
-        n_rows += batch.height
-        parts, keys = [pl.concat([*parts, batch])], np.append(keys, generator.random(batch.height))
-        if len(keys) > size:
-            kept = np.sort(keys.argpartition(size)[:size])
-            parts, keys = [parts[0][kept].rechunk()], keys[kept]
-    if n_rows > size:
-        notice(f"Using a random sample of {size:,} of the {n_rows:,} rows.")
-    return parts[0]
 
 
 def memory_limit() -> int:
