@@ -322,8 +322,8 @@ class BayesNetClassifier(_DependentClassifier):
         The whole graph, instead of a search. Columns that it does not join to the class are not used.
     required, forbidden : list of arcs, optional
         Arcs that the search must keep, and arcs that it must not make.
-    criterion : {"bic", "bdeu"}
-        The score that the search raises.
+    criterion : {"bdeu", "bic"}
+        The score that the search raises. BIC gives fewer arcs, and often too few to classify well.
     equivalent_rows : float
         BDeu's equivalent sample size.
     max_parents : int, optional
@@ -338,8 +338,8 @@ class BayesNetClassifier(_DependentClassifier):
         structure: Any = None,
         required: Any = None,
         forbidden: Any = None,
-        criterion: str = "bic",
-        equivalent_rows: float = 1.0,
+        criterion: str = "bdeu",
+        equivalent_rows: float = 20.0,
         max_parents: int | None = None,
         alpha: float | str = "auto",
         back_off: bool = True,
