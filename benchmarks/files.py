@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    warnings.simplefilter("ignore", rw.RulewoodWarning)
     print(
         "| table | rows | columns | MB | polars, s | ours, s | ratio | with a schema, s | ratio |\n" + "|---" * 9 + "|"
     )

@@ -137,7 +137,12 @@ class Conformer:
         return text
 
     def _as_ordered(self, written: Written, column: Column) -> pl.Series:
-        name, text = column.name, without_gaps(written.text)
+        name = column.name
+        plain = None if self._habits.options.date_format or column.kind != "date" else dates.iso_moments(written.text)
+        if plain is not None:
+            self._n_read[name] += plain.count()
+            return plain.dt.date()
+        text = without_gaps(written.text)
         values = self._parsed(written, text, column)
         strays = text.is_not_null() & values.is_null()
         self._n_read[name] += values.count()
@@ -173,6 +178,7 @@ class Conformer:
             values = dates.dates_of(written, dates.date_readings(text, column.time_zone or "UTC"), self._habits)
         if column.kind == "date":
             return values.dt.date()
+        values = values.cast(pl.Datetime("us")) if values.dtype == pl.Date else values
         if column.time_zone is None:
             return values.dt.replace_time_zone(None)
         if getattr(values.dtype, "time_zone", None):

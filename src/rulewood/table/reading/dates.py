@@ -42,7 +42,7 @@ def is_clock_like(cell: str) -> bool:
 
 def in_format(text: pl.Series, pattern: str) -> pl.Series:
     try:
-        return text.str.to_datetime(pattern, time_unit="us", strict=False)
+        return text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError as error:
         raise ParameterError(f"The date format {pattern!r} cannot be used. Give one such as %d/%m/%Y %H:%M.") from error
 
@@ -52,7 +52,7 @@ def iso_moments(text: pl.Series) -> pl.Series | None:
     first = next(iter(sample(text, 1)), "")
     for shape, pattern in _ISO_FORMATS.items():
         if re.fullmatch(shape, first):
-            values = in_format(text, pattern)
+            values = in_format(text, pattern) if ":" in first else text.str.to_date(pattern, strict=False, cache=False)
             # %Y would also take the 24 of 24-01-15.
             return values if values.count() == text.count() and (values.dt.min().year >= 100) else None  # type: ignore[union-attr]
     return None
@@ -140,6 +140,10 @@ def dates_of(column: Written, readings: Readings, habits: Habits) -> pl.Series:
 
 
 def as_dates_if_midnights(values: pl.Series) -> pl.Series:
-    if getattr(values.dtype, "time_zone", None) or (values.to_physical() % MICROSECONDS_A_DAY != 0).any():
+    if (
+        values.dtype == pl.Date
+        or getattr(values.dtype, "time_zone", None)
+        or (values.to_physical() % MICROSECONDS_A_DAY != 0).any()
+    ):
         return values
     return values.dt.date()

@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from rulewood.runtime.errors import notice
+from rulewood.runtime.threads import parallel_map
 from rulewood.table.reading import dates, levels
 from rulewood.table.reading.blocks import HEAD_ROWS, Block, Written, sample
 from rulewood.table.reading.habits import Habits, readable
@@ -15,6 +16,7 @@ from rulewood.table.reading.spelling import GAP_WORDS, is_gap
 _STRAY_SHARE = 0.02
 _FEW_LEVELS = 20
 _FEW_WORDS = 3
+_ROWS_WORTH_THREADS = 100_000
 _ZERO_PADDED = re.compile(r" *0[0-9]+ *")
 
 
@@ -34,7 +36,9 @@ def typed_table(block: Block, habits: Habits) -> pl.DataFrame:
             else levels.merged_levels(name, column.text)
         )
 
-    return pl.DataFrame({name: found[name] if name in found else typed(name) for name in cells.columns})
+    rest = [name for name in cells.columns if name not in found]
+    found |= zip(rest, parallel_map(typed, rest, None if cells.height > _ROWS_WORTH_THREADS else 1), strict=True)
+    return pl.DataFrame({name: found[name] for name in cells.columns})
 
 
 def _is_zero_padded(column: pl.Series) -> bool:

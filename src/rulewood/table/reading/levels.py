@@ -1,6 +1,6 @@
 """A column of text as levels: one spelling for each."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import polars as pl
 
@@ -9,7 +9,7 @@ from rulewood.table.reading.blocks import sample
 from rulewood.table.reading.spelling import SPREADSHEET_ERRORS, folded, tidy
 
 _COMMON_ROWS, _COMMON_SHARE = 3, 0.15
-_MAY_BE_UNTIDY = r"^[ #]| $|^$|[^ -~]"
+_MAY_BE_UNTIDY = r"^(?:[ #]|$)|[^ -~]| $"
 
 
 def is_identifier_like(text: pl.Series) -> bool:
@@ -23,31 +23,32 @@ def level_or_none(cell: str) -> str | None:
 
 
 def respelled(text: pl.Series, spellings: dict[str, str | None]) -> pl.Series:
-    changes = {cell: level for cell, level in spellings.items() if cell != level}
-    return text.replace(list(changes), pl.Series(list(changes.values()), dtype=pl.String)) if changes else text
+    """``spellings`` has every cell of the column."""
+    if all(cell == level for cell, level in spellings.items()):
+        return text
+    codes = text.cast(pl.Enum(list(spellings))).to_physical()
+    return pl.Series(text.name, list(spellings.values()), dtype=pl.String).gather(codes)
 
 
 def tidied(text: pl.Series) -> pl.Series:
-    doubtful = text.str.contains(_MAY_BE_UNTIDY)
-    return (
-        respelled(text, {cell: level_or_none(cell) for cell in text.filter(doubtful).unique()})
-        if doubtful.any()
-        else text
-    )
+    """For a column of mostly different cells: only those that may need it are looked at."""
+    rows = text.str.contains(_MAY_BE_UNTIDY).arg_true()
+    cells = text.gather(rows).to_list()
+    changed = [level_or_none(cell) for cell in cells]
+    return text if changed == cells else text.clone().scatter(rows, pl.Series(changed, dtype=pl.String))
 
 
 def merged_levels(name: str, text: pl.Series) -> pl.Series:
     """Spellings that differ only in case become the commonest, unless two of them are common."""
     spellings = {cell: level_or_none(cell) for cell in text.unique().to_list() if cell is not None}
-    text = respelled(text, spellings)
     groups = defaultdict(list)
     for level in sorted(set(filter(None, spellings.values()))):
         groups[folded(level)].append(level)
     rivals = [group for group in groups.values() if len(group) > 1]
-    if not rivals:
-        return text
-    counts = dict(text.value_counts().iter_rows())
-    merges: dict[str, str | None] = {}
+    counts = Counter[str | None]()
+    for cell, count in text.value_counts().iter_rows() if rivals else ():
+        counts[spellings.get(cell)] += count
+    merges: dict[str, str] = {}
     apart = []
     for group in rivals:
         usual, *others = sorted(group, key=lambda level: -counts[level])
@@ -63,4 +64,4 @@ def merged_levels(name: str, text: pl.Series) -> pl.Series:
         )
     if apart:
         notice(f"Column {name!r}: {listing(apart)} stay separate levels, as more than one spelling is common.")
-    return respelled(text, merges)
+    return respelled(text, {cell: level and merges.get(level, level) for cell, level in spellings.items()})

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rulewood.table.reading.blocks import Guesses
 from rulewood.table.reading.plain import plain_numbers
 
+_Bits = NDArray[np.uint64]
 QUOTE = ord('"')
 _SLICE = 2**18  # Comparing a slice that fits the cache is several times faster than bytes.count.
 
@@ -18,29 +19,26 @@ def count_of(data: bytes, byte: int) -> int:
     return sum(int(np.count_nonzero(array[at : at + _SLICE] == byte)) for at in range(0, len(data), _SLICE))
 
 
-def _positions(data: bytes, byte: int) -> NDArray[np.intp]:
-    if byte not in data:
-        return np.empty(0, np.intp)
-    array = np.frombuffer(data, np.uint8)
-    return np.concatenate([np.flatnonzero(array[at : at + _SLICE] == byte) + at for at in range(0, len(data), _SLICE)])
-
-
 def regular_cells(data: bytes, separator: str, span: int, width: int, guesses: Guesses) -> pl.DataFrame | None:
     """The first ``width`` columns, if every line has ``span`` cells, the others are empty, and the quoting is plain."""
-    array, quotes, returns = np.frombuffer(data, np.uint8), _positions(data, QUOTE), _positions(data, ord("\r"))
-    if not data.endswith(b"\n") or len(quotes) % 2 or (array[returns + 1] != ord("\n")).any():
+    if not data.endswith(b"\n") or (b"\r" in data and (_after(_bits(data, "\r")) & ~_bits(data, "\n")).any()):
         return None
-    # A quote opens only at the start of a cell, or right after another one as its double.
-    before = array[quotes[::2] - 1]
-    if ((before != ord(separator)) & (before != ord("\n")) & (before != QUOTE)).any():
-        return None
-    cells = _parsed(data, separator, span, guesses, quoted=len(quotes) > 0)
-    if cells is None and guesses and (cells := _parsed(data, separator, span, {}, quoted=len(quotes) > 0)) is not None:
+    quoted, n_separators = QUOTE in data, None
+    if quoted:
+        quotes, separators = _bits(data, '"'), _bits(data, separator)
+        inside = _inside(quotes)
+        # A quote opens only at the start of a cell, or right after another one as its double.
+        if inside[-1] >> 63 or (quotes & inside & ~_after(separators | quotes | _bits(data, "\n"), first=1)).any():
+            return None
+        n_separators = int(np.bitwise_count(separators & ~inside).sum())
+    cells = _parsed(data, separator, span, guesses, quoted=quoted)
+    if cells is None and guesses and (cells := _parsed(data, separator, span, {}, quoted=quoted)) is not None:
         cells = cells.with_columns(**plain_numbers(cells, map(str, guesses)))
     if cells is None or any(column.count() for column in cells.get_columns()[width:]):
         return None
-    if cells.to_series(span - 1).has_nulls() and _n_separators(data, separator, quotes) != (span - 1) * cells.height:
-        return None  # polars fills short rows without a word.
+    may_be_short = cells.to_series(span - 1).has_nulls()  # polars fills short rows without a word.
+    if may_be_short and (n_separators if quoted else count_of(data, ord(separator))) != (span - 1) * cells.height:
+        return None
     return cells if span == width else cells[:, :width]
 
 
@@ -61,12 +59,27 @@ def _parsed(data: bytes, separator: str, span: int, guesses: Guesses, *, quoted:
     return None
 
 
-def _n_separators(data: bytes, separator: str, quotes: NDArray[np.intp]) -> int:
-    """Those outside quotes."""
-    if not len(quotes):
-        return count_of(data, ord(separator))
-    bits = np.packbits(np.frombuffer(data, np.uint8) == ord(separator), bitorder="little")
-    words = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view("<u8")  # One bit for each byte of the text.
-    n_through = np.cumsum(np.bitwise_count(words), dtype=np.int64)
-    n_before = n_through[quotes >> 6] - np.bitwise_count(words[quotes >> 6] >> (quotes & 63).astype(np.uint64))
-    return int(n_through[-1] - n_before[1::2].sum() + n_before[::2].sum())
+def _bits(data: bytes, character: str) -> _Bits:
+    """Bit i of word w is set where byte 64 w + i is this character."""
+    array, words = np.frombuffer(data, np.uint8), np.zeros(-(-len(data) // 64), "<u8")
+    for at in range(0, len(data), _SLICE):
+        packed = np.packbits(array[at : at + _SLICE] == ord(character), bitorder="little")
+        words.view(np.uint8)[at // 8 : at // 8 + len(packed)] = packed
+    return words
+
+
+def _after(bits: _Bits, first: int = 0) -> _Bits:
+    """The bytes that follow the marked ones."""
+    moved = bits << 1
+    moved[1:] |= bits[:-1] >> 63
+    moved[0] |= first
+    return moved
+
+
+def _inside(quotes: _Bits) -> _Bits:
+    """The bytes with an odd number of quotes up to and including them."""
+    odd = quotes.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        odd ^= odd << shift
+    odd[1:] ^= -np.bitwise_xor.accumulate(odd[:-1] >> 63)  # All ones where the earlier words leave a quote open.
+    return odd
