@@ -18,6 +18,7 @@ from rulewood.runtime.files import whole_file
 if TYPE_CHECKING:
     import polars as pl
 
+    from rulewood.explain.reasons.reasoner import Reasoner
     from rulewood.models.model import Model
     from rulewood.runtime.arrays import Floats
 
@@ -29,6 +30,7 @@ def predict(
     keep: Annotated[
         list[str] | None, Option("--keep", metavar="COL", help="Copy this column to the output. May be repeated.")
     ] = None,
+    reasons: Annotated[bool, Option("--reasons", help="Add a column that says why, in words.")] = False,
     output: options.Output = None,
     as_json: options.Json = False,
     *,
@@ -41,27 +43,37 @@ def predict(
     from rulewood.table.writing import write_batches
 
     model = load_model(model_file, file, reading)
-    frames = _predictions(model, file, reading, list(dict.fromkeys(keep or ())))
+    frames = _predictions(model, file, reading, list(dict.fromkeys(keep or ())), reasons)
     on_screen = output is None and sys.stdout.isatty()
     with progress.without_tasks() if on_screen else nullcontext():
         frames = map(_printable, frames) if on_screen else frames
         _write_json(frames, output) if as_json else write_batches(frames, output)
 
 
-def _predictions(model: "Model", file: str, reading: ReadOptions, keep: Sequence[str]) -> Iterator["pl.DataFrame"]:
+def _predictions(
+    model: "Model", file: str, reading: ReadOptions, keep: Sequence[str], reasons: bool
+) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
     from rulewood.assess.evaluation import Scorer
     from rulewood.table.reading import kept_columns
 
-    scorer = Scorer(model)
+    scorer, reasoner = Scorer(model), _reasoner(model) if reasons else None
     for batch in scoring_batches(model, file, reading, keep=keep):
-        _, outputs = scorer(batch)
+        scoring, outputs = scorer(batch)
         kept, results = kept_columns(batch, keep) if keep else pl.DataFrame(), _result_columns(model, outputs)
+        if reasoner:
+            results.append(pl.Series("reason", reasoner(scoring, outputs).tolist(), dtype=pl.String))
         if clashes := [column.name for column in results if column.name in kept.columns]:
             raise ParameterError(f"--keep names {listing(clashes)}, as the output does. Rename it in {file}.")
         yield pl.DataFrame([*kept, *results])
     scorer.finish()
+
+
+def _reasoner(model: "Model") -> "Reasoner":
+    from rulewood.explain.reasons.reasoner import Reasoner
+
+    return Reasoner(model)
 
 
 def _result_columns(model: "Model", outputs: "Floats") -> list["pl.Series"]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -29,6 +29,10 @@ from rulewood.table.encoding import encode_cell, encode_scoring
 from rulewood.table.frames import as_frame, is_pandas, result_frame
 from rulewood.table.schema import level_text, match_names
 from rulewood.table.targets import checked_weights, on_row_scale
+
+if TYPE_CHECKING:
+    from rulewood.explain.pictures.drawing import Direction
+    from rulewood.explain.pictures.picture import Picture
 
 SEARCH_ALLOWED: dict[str, Allowed] = {
     "criterion": one_of("bic", "bdeu"),
@@ -190,15 +194,26 @@ class BayesianNetwork:
     def sample(self, n_rows: int, given: Any = None, *, random_state: Any = None, n_jobs: int | None = None) -> Any:
         """A frame of independent rows, drawn exactly. ``given`` is one case. The same seed gives the same rows."""
         _check(n_rows=n_rows, random_state=random_state, n_jobs=n_jobs)
-        states, is_table = self._evidence(given, n_jobs)
-        if is_table:
-            raise ParameterError("sample takes one case as given. Pass a dict from variables to their states.")
-        self._refuse_impossible(states, self._beliefs.posteriors(states, MISSING)[1], is_table)
+        states = self._one_case(given, "sample")
         filled, _ = self._beliefs.completed(states.repeat(n_rows, axis=1), seed_of(random_state), n_jobs)
         return result_frame(self._columns(filled), pandas=self.model_.schema.from_pandas)
 
     def describe(self, max_lines: int | None = None) -> str:
         return describe(self.model_, max_lines)
+
+    def plot(
+        self, given: Any = None, *, max_items: int | None = None, direction: "Direction | None" = None
+    ) -> "Picture":
+        """The graph, with each variable's probabilities given one case. It has ``save``, and shows in a notebook."""
+        from rulewood.explain.pictures.plot import plot
+
+        return plot(self.model_, max_items=max_items, direction=direction, given=self._one_case(given, "plot"))
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return self.plot()._repr_html_()
+        except RulewoodError:  # Too wide to sum out: the notebook shows the plain text.
+            return None
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which ``rulewood.load`` reads. Unlike BIF, it keeps bin edges and the types of states."""
@@ -265,6 +280,13 @@ class BayesianNetwork:
             position = self._position(variable)
             states[position, 0] = self._state(position, value)
         return states, False
+
+    def _one_case(self, given: Any, method: str) -> Ints:
+        states, is_table = self._evidence(given, None)
+        if is_table:
+            raise ParameterError(f"{method} takes one case as given. Pass a dict from variables to their states.")
+        self._refuse_impossible(states, self._beliefs.posteriors(states, MISSING)[1], is_table)
+        return states
 
     def _state(self, position: int, value: Any) -> int:
         codes = self._codes[position]

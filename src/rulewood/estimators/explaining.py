@@ -3,10 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.utils import estimator_html_repr
 
 if TYPE_CHECKING:
     from rulewood.estimators.base import Estimator
     from rulewood.explain.contributions import Contributions
+    from rulewood.explain.pictures.drawing import Direction
+    from rulewood.explain.pictures.picture import Picture
 
 
 class Explains:
@@ -38,3 +41,28 @@ class Explains:
         from rulewood.explain.contributions import contributions
 
         return contributions(self._fitted(), X, self.n_jobs, approximate=approximate)
+
+    def plot(  # type: ignore[misc]
+        self: "Estimator",
+        *,
+        row: Any = None,
+        max_depth: int | None = None,
+        max_items: int | None = None,
+        direction: "Direction | None" = None,
+    ) -> "Picture":
+        """The model as a picture, which shows in a notebook and has ``save("x.svg")``, ``.png`` or ``.pdf``.
+
+        Parameters
+        ----------
+        row : One row. A tree marks its path and rules mark those that fire; other models show its evidence.
+        max_depth : The levels of a tree to draw.
+        max_items : The most leaves, rules or columns to draw. By default, about a slide's worth.
+        direction : Whether a tree or graph grows "down" or to the "right". By default, whichever fits better.
+        """
+        from rulewood.explain.pictures.plot import plot
+
+        return plot(self._fitted(), row, max_depth, max_items, direction)
+
+    def _html_repr(self: "Estimator") -> str:  # type: ignore[misc]
+        """What scikit-learn shows in a notebook."""
+        return self.plot()._repr_html_() if self.__sklearn_is_fitted__() else estimator_html_repr(self)

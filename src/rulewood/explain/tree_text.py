@@ -83,13 +83,18 @@ def tree_lines(model: Model, tree: Forest, max_lines: int | None) -> Iterator[st
     yield from _footnotes(tree, plain, tree.n_leaves - n_shown)
 
 
-def _footnotes(tree: Forest, plain: set[int], n_hidden: int) -> Iterator[str]:
+def missing_value_notes(tree: Forest, plain: set[int]) -> list[str]:
     notes = []
     spreads = tree.splits.missing == SPREAD
     if spreads.any():
         notes.append("A missing value follows every branch, in proportion to their rows.")
     if plain & set(tree.splits.column[~spreads].tolist()):
         notes.append("Where no branch says otherwise, a missing value follows the first of those with the most rows.")
+    return notes
+
+
+def _footnotes(tree: Forest, plain: set[int], n_hidden: int) -> Iterator[str]:
+    notes = missing_value_notes(tree, plain)
     if n_hidden:
         notes.append(f"Cut to fit: {n_hidden:,} of {tree.n_leaves:,} leaves are not shown.")
     if notes:

@@ -11,3 +11,4 @@ MAX_LINE_BYTES = 64 * 2**20  # One line of a CSV file.
 MAX_SPARSE_CELLS = 500_000_000  # Rows times columns of a sparse ARFF file, which is read into a dense table.
 MAX_PARENTS = 30  # Of one variable in a Bayesian network.
 MAX_BIF_BYTES = 64 * 2**20  # A BIF file, unpacked.
+MAX_PICTURE_ITEMS = 500  # The leaves, rules or variables in one picture.
