@@ -35,7 +35,7 @@ from rulewood.learn.trees.state import (
 )
 from rulewood.learn.trees.tallies import weigh_node
 from rulewood.models.condition import Condition
-from rulewood.runtime.arrays import Floats, Words
+from rulewood.runtime.arrays import Floats, Longs, Words
 from rulewood.runtime.kernel import kernel
 from rulewood.table.cuts import MIDPOINT, cut_between
 from rulewood.table.dataset import Dataset
@@ -75,7 +75,7 @@ class _PartialTrees:
 
     def find(self, waiting: Words) -> Found | None:
         while True:
-            _refill(self.source, self.n_rows, waiting, self.sets.data.weights, self.arena)
+            _refill(self.source, self.n_rows, waiting, self.sets.data.weights, self.work.move, self.arena)
             self.n_rows = n_rows_in(waiting)
             grower = self.table, self.settings, self.arena, self.work, self.sapling
             leaf = _grow_partly(*grower, self.notes, self.pessimism, self.n_rows)
@@ -125,18 +125,25 @@ class _PartialTrees:
 
 
 @kernel
-def _refill(source: Arena, n_rows: int, waiting: Words, weights: Floats, arena: Arena) -> None:
+def _refill(source: Arena, n_rows: int, waiting: Words, weights: Floats, new_row: Longs, arena: Arena) -> None:
     """Close up the source's lines over the rows still waiting, and copy them, since growing a tree reorders them."""
-    size = 0
-    for index in range(source.lines.shape[0]):
+    last, size = source.lines.shape[0] - 1, 0
+    rows = source.lines[last]
+    for place in range(n_rows):
+        row = rows[size] = rows[place]
+        waits = holds_row(waiting, row)
+        new_row[place] = size if waits else -1
+        size += waits
+    for place in range(size):
+        arena.lines[last, place], arena.weights[place] = rows[place], weights[rows[place]]
+    for index in range(last):
         line, copy, size = source.lines[index], arena.lines[index], 0
         for place in range(n_rows):
-            line[size] = entry = line[place]
-            size += holds_row(waiting, entry & ROW)
+            row = new_row[line[place] & ROW]
+            line[size] = line[place] & ~ROW | row
+            size += row >= 0
         for place in range(size):
             copy[place] = line[place]
-    for place in range(size):
-        arena.weights[place] = weights[arena.lines[arena.lines.shape[0] - 1, place]]
 
 
 @kernel

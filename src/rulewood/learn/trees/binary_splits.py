@@ -47,7 +47,7 @@ def choose_binary(
             place, gain, missing = best_cut(table, line, start, stop, work, criterion, width, least, bar, tolerance)
             if place >= 0:
                 record["column"], record["missing"], record["n_levels"], bar = column, missing, 0, gain + tolerance
-                note_cut(table, line, place, record)
+                note_cut(table, arena, start, place, record)
                 if math.isnan(record["high"]):  # The known values against the missing ones.
                     record["low"] = record["high"] = math.inf
     sapling.used[N_LEVELS] += record["n_levels"]
@@ -78,9 +78,7 @@ def best_cut(
         elif criterion == GINI:
             place, gain = scan_gini(line, start, end, work, width, least, bar, tolerance)
         else:
-            place, gain, _ = scan_entropy(
-                line, start, end, work, work.total, width, table.n_log_n, least, bar, tolerance
-            )
+            place, gain = scan_entropy(line, start, end, work, work.total, width, table.n_log_n, least, bar, tolerance)
         if place >= 0:
             best_place, best, best_missing, bar = place, gain, missing, gain + tolerance
     return best_place, best, best_missing if known_stop < stop else HEAVIEST

@@ -7,7 +7,7 @@ from rulewood.learn.trees.scans import information, scan_entropy, x_log_x
 from rulewood.learn.trees.state import C45, ENTROPY, HEAVIEST, ROW, Arena, Sapling, Settings, Table, Work
 from rulewood.learn.trees.tallies import label_rows, tally_levels, tally_missing, weight_of
 from rulewood.models.splits import SPREAD
-from rulewood.runtime.arrays import Longs
+from rulewood.runtime.arrays import Floats, Longs
 from rulewood.runtime.kernel import kernel
 
 SMALL = 1e-6
@@ -49,14 +49,15 @@ def choose_by_gain(
         if table.line_of[best] < 0:
             record["n_branches"] = table.n_levels[best]
         else:
-            note_cut(table, arena.lines[table.line_of[best]], work.place[best], record)
+            note_cut(table, arena, start, work.place[best], record)
 
 
 @kernel
-def note_cut(table: Table, line: Longs, place: int, record: Any) -> None:
+def note_cut(table: Table, arena: Arena, start: int, place: int, record: Any) -> None:
+    line, rows = arena.lines[table.line_of[record["column"]]], arena.lines[arena.lines.shape[0] - 1]
     record["n_branches"] = 2
-    record["low"] = table.values[record["column"], line[place] & ROW]
-    record["high"] = table.values[record["column"], line[place + 1] & ROW]
+    record["low"] = table.values[record["column"], rows[start + (line[place] & ROW)]]
+    record["high"] = table.values[record["column"], rows[start + (line[place + 1] & ROW)]]
 
 
 @kernel
@@ -93,22 +94,35 @@ def _cut_gain(
     weight, unknown = weight_of(work.total, ENTROPY, width), weight_of(work.left, ENTROPY, width)
     for label in range(width):
         work.known[label], work.left[label] = max(0.0, work.total[label] - work.left[label]), 0.0
-    least, bar, tolerance = max(settings.min_leaf - SMALL, 1e-9 * weight), -weight, 1e-10 * weight
+    least, price, bar, tolerance = max(settings.min_leaf - SMALL, 1e-9 * weight), 0.0, -weight, 1e-10 * weight
     if settings.method == C45:
         least = max(settings.min_leaf, min(0.1 * (weight - unknown) / table.n_classes, 25.0)) - SMALL
-        bar = tolerance = SMALL * weight
-    place, gain, n_cuts = scan_entropy(
-        line, start, known_stop, work, work.known, width, table.n_log_n, least, bar, tolerance
-    )
+        n_cuts = _count_cuts(line, start, known_stop, work.cells, least)
+        if n_cuts == 0:
+            return -1.0, 0.0
+        price, tolerance = math.log2(float(n_cuts)), SMALL * weight  # The bits that name the cut.
+        bar = price + tolerance
+    place, gain = scan_entropy(line, start, known_stop, work, work.known, width, table.n_log_n, least, bar, tolerance)
     if place < 0:
         return -1.0, 0.0
-    if settings.method == C45:
-        gain -= math.log2(float(n_cuts))  # The bits that name the cut.
-        if gain < SMALL * weight:
-            return -1.0, 0.0
     left = 0.0
     for before in range(start, place + 1):
         left += work.cells[line[before] & ROW, 0]
     work.place[column] = place
     parts = x_log_x(left, table.n_log_n) + x_log_x(weight - unknown - left, table.n_log_n)
-    return max(0.0, gain), parts + x_log_x(unknown, table.n_log_n)
+    return max(0.0, gain - price), parts + x_log_x(unknown, table.n_log_n)
+
+
+@kernel
+def _count_cuts(line: Longs, start: int, stop: int, cells: Floats, least: float) -> int:
+    """How many cuts leave ``least`` weight on both sides."""
+    left, right, n_cuts = 0.0, 0.0, 0
+    while start < stop and left < least:
+        left += cells[line[start] & ROW, 0]
+        start += 1
+    while start < stop and right < least:
+        stop -= 1
+        right += cells[line[stop] & ROW, 0]
+    for place in range(start, stop + 1 if right >= least else 0):
+        n_cuts += (line[place - 1] ^ line[place]) > ROW
+    return n_cuts

@@ -17,17 +17,20 @@ SMALLEST_SHARE = 1e-6
 @kernel
 def take_spread_rows(lines: Longs, frame: Any) -> int:
     """Merge the parent's spread rows into each line of a node, from the back, and return where the node now stops."""
-    start, spread_start = frame["start"], frame["spread_start"]
-    stop = frame["stop"] + frame["spread_stop"] - spread_start
-    for index in range(lines.shape[0]):
-        line, own, spread, out = lines[index], frame["stop"], frame["spread_stop"], stop
-        while spread > spread_start:
-            is_own = (own > start) & (line[own - 1] > line[spread - 1])
-            out -= 1
-            line[out] = max(line[own - 1] * is_own, line[spread - 1])
-            own -= is_own
-            spread -= 1 - is_own
-    return stop
+    start, spread_start, n_own = frame["start"], frame["spread_start"], frame["stop"] - frame["start"]
+    n_spread, rows = frame["spread_stop"] - spread_start, lines[lines.shape[0] - 1]
+    for index in range(lines.shape[0] - 1):
+        line, own, spread = lines[index], n_own, n_spread
+        while spread:
+            # The spread rows are numbered after the node's own.
+            mine, theirs = line[start + own - 1] * (own > 0), line[spread_start + spread - 1]
+            theirs = theirs & ~ROW | (theirs + n_own) & ROW
+            line[start + own + spread - 1] = max(mine, theirs)
+            own -= mine > theirs
+            spread -= mine <= theirs
+    for row in range(n_spread):
+        rows[start + n_own + row] = rows[spread_start + row]
+    return start + n_own + n_spread
 
 
 @kernel
@@ -51,9 +54,14 @@ def split_node(
         frame["start"], frame["stop"] = work.cursor[branch + 1], work.cursor[branch + 2]
         frame["share"] = work.branch_weight[branch + 1] / known_weight
         frame["spread_start"], frame["spread_stop"] = start, start + n_spread * (frame["share"] > SMALLEST_SHARE)
-    for index in range(arena.lines.shape[0]):
+    for row in range(stop - start):
+        place = work.cursor[work.move[row] >> 32] + (work.move[row] & ROW)
+        work.spare[place - start], arena.weights[place] = rows[start + row], work.cells[row, 0]
+    for row in range(stop - start):
+        rows[start + row] = work.spare[row]
+    for index in range(arena.lines.shape[0] - 1):
         line = arena.lines[index]
-        if index < arena.lines.shape[0] - 1 and (line[start] ^ line[stop - 1]) <= ROW:
+        if (line[start] ^ line[stop - 1]) <= ROW:
             continue  # One value throughout: every descendant will see that too, and never read its rows.
         if n_branches == 2 and n_spread == 0:
             _part_in_two(line, start, stop, work)
@@ -62,15 +70,13 @@ def split_node(
         for branch in range(n_branches):
             work.cursor[branch + 1] = sapling.frames[sapling.used[N_FRAMES] + branch]["start"] - start
         _part_in_many(line, start, stop, work)
-    for place in range(start, stop):
-        arena.weights[place] = work.cells[rows[place], 0]
     sapling.used[N_NODES] += n_branches
     sapling.used[N_FRAMES] += n_branches
 
 
 @kernel
 def _assign_branches(table: Table, rows: Longs, start: int, stop: int, work: Work, sapling: Sapling, node: int) -> None:
-    """Set each row's part (0 if it spreads, else its branch plus 1), and each part's size and weight."""
+    """Fill ``work.move``, and each part's size and weight. Part 0 is the rows that spread; branch b is part b + 1."""
     record = sapling.nodes[node]
     cells, low, n_listed = table.values[record["column"]], record["low"], record["n_levels"]
     is_ordered = table.line_of[record["column"]] >= 0
@@ -88,9 +94,9 @@ def _assign_branches(table: Table, rows: Longs, start: int, stop: int, work: Wor
             part = 1 + (record["missing"] ^ (work.slot_of[int(cells[row])] == 0))
         else:
             part = 1 + int(cells[row])
-        work.branch[row] = part
-        work.cursor[part] += 1
-        work.branch_weight[part] += work.cells[row, 0]
+        work.move[place - start] = part
+    for row in range(stop - start):
+        work.branch_weight[work.move[row]] += work.cells[row, 0]
     for listed in range(n_listed):
         work.slot_of[sapling.levels[record["first_level"] + listed]] = -1
     if record["missing"] == HEAVIEST:
@@ -98,21 +104,19 @@ def _assign_branches(table: Table, rows: Longs, start: int, stop: int, work: Wor
         for branch in range(record["n_branches"]):
             if work.branch_weight[branch + 1] > work.branch_weight[record["missing"] + 1]:
                 record["missing"] = branch
-    if record["missing"] != SPREAD and work.cursor[0]:
-        work.cursor[record["missing"] + 1] += work.cursor[0]
-        work.cursor[0] = 0
-        for place in range(start, stop):
-            if work.branch[rows[place]] == 0:
-                work.branch[rows[place]] = record["missing"] + 1
+    for row in range(stop - start):
+        part = work.move[row] if work.move[row] else record["missing"] - SPREAD
+        work.move[row] = part << 32 | work.cursor[part]
+        work.cursor[part] += 1
 
 
 @kernel
 def _part_in_two(line: Longs, start: int, stop: int, work: Work) -> None:
-    branch, spare, left, n_right = work.branch, work.spare, start, 0
+    move, spare, left, n_right = work.move, work.spare, start, 0
     for place in range(start, stop):
-        entry = line[place]
-        goes_right = branch[entry & ROW] - 1
-        line[left] = spare[n_right] = entry  # Writing both is faster than guessing which.
+        moved = move[line[place] & ROW]
+        goes_right = moved >> 33
+        line[left] = spare[n_right] = line[place] & ~ROW | moved & ROW  # Writing both is faster than guessing which.
         left += 1 - goes_right
         n_right += goes_right
     for place in range(n_right):
@@ -122,8 +126,8 @@ def _part_in_two(line: Longs, start: int, stop: int, work: Work) -> None:
 @kernel
 def _part_in_many(line: Longs, start: int, stop: int, work: Work) -> None:
     for place in range(start, stop):
-        part = work.branch[line[place] & ROW]
-        work.spare[work.cursor[part]] = line[place]
-        work.cursor[part] += 1
+        moved = work.move[line[place] & ROW]
+        work.spare[work.cursor[moved >> 32]] = line[place] & ~ROW | moved & ROW
+        work.cursor[moved >> 32] += 1
     for place in range(stop - start):
         line[start + place] = work.spare[place]

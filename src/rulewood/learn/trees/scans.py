@@ -103,11 +103,8 @@ def scan_entropy(
     least: float,
     bar: float,
     tolerance: float,
-) -> tuple[int, float, int]:
-    """Also returns how many cuts were allowed.
-
-    The gain in nats is at most the chi-squared statistic, which needs no logarithm and rules most cuts out.
-    """
+) -> tuple[int, float]:
+    """The gain in nats is at most the chi-squared statistic, which needs no logarithm and rules most cuts out."""
     cells, left, term, scale = work.cells, work.left, work.term, work.scale
     weight, left_weight, scaled_squares, terms = 0.0, 0.0, 0.0, 0.0
     for label in range(width):
@@ -117,7 +114,7 @@ def scan_entropy(
         left_weight += left[label]
         scaled_squares += left[label] * left[label] * scale[label]
     base, screen = information(total, width, n_log_n), bar * _LN_2 / weight
-    best_place, best, n_cuts, summed_to = -1, 0.0, 0, start - width
+    best_place, best, summed_to = -1, 0.0, start - width
     for place in range(start, stop - 1):
         row = line[place] & ROW
         moved, label = cells[row, 0], int(cells[row, 1])
@@ -126,7 +123,6 @@ def scan_entropy(
         left_weight += moved
         right_weight = weight - left_weight
         allowed = ((line[place] ^ line[place + 1]) > ROW) & (left_weight >= least) & (right_weight >= least)
-        n_cuts += allowed
         if not (allowed & (scaled_squares - left_weight * left_weight > screen * left_weight * right_weight)):
             continue
         if place - summed_to < width:  # Fewer rows have moved than there are classes.
@@ -145,4 +141,4 @@ def scan_entropy(
         if gain > bar:
             best_place, best, bar = place, gain, gain + tolerance
             screen = bar * _LN_2 / weight
-    return best_place, best, n_cuts
+    return best_place, best

@@ -1,7 +1,7 @@
 """The arrays that the exact grower's kernels share.
 
 A node's rows are a stretch of the *arena*. It has one *line* for each ordered column, which lists the rows by rising
-value, and a last line that lists them by row number. Stable partitions keep every line sorted, so nothing sorts twice.
+value, and a last line that holds their numbers in the table. Stable partitions keep every line sorted, so nothing sorts twice.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.dataset import Dataset
 from rulewood.table.sorting import NEW_VALUE, ROW_MASK
 
-# An entry of a line is ``rank << 32 | row``. Equal values share a rank, and missing ones have the highest.
+# An entry of a sorted line is ``rank << 32 | row``. Equal values share a rank, and missing ones have the highest. The
+# row is numbered within its node, by its place in the last line, so that what a scan looks up stays in the cache.
 ROW = 2**32 - 1
 MISSING = (2**31 - 1) << 32
 
@@ -86,7 +87,8 @@ class Work(NamedTuple):
 
     cells: Floats
     """For each row of the node: its weight, and its class among those present or its weighted target."""
-    branch: Ints
+    move: Longs
+    """For each row of the node: ``part << 32``, plus its number within that part."""
     spare: Longs
     total: Floats
     known: Floats
@@ -143,7 +145,7 @@ def new_work(table: Table) -> Work:
     width, n_slots = max(2, table.n_classes), max(2, int(table.n_levels.max())) + 3
     return Work(
         cells=np.empty((n_rows, 2)),
-        branch=np.empty(n_rows, np.int32),
+        move=np.empty(n_rows, np.int64),
         spare=np.empty(n_rows + 1, np.int64),
         **{name: np.empty(width + 1) for name in ("total", "known", "left", "term", "scale")},
         local_class=np.empty(width, np.int32),
@@ -166,21 +168,22 @@ def new_arena(data: Dataset, weights: Floats, room: float, n_jobs: int | None) -
     capacity = int(len(rows) * room) + 1
     arena = Arena(np.empty((len(ordered.columns) + 1, capacity), np.int64), np.empty(capacity))
     arena.lines[-1, : len(rows)], arena.weights[: len(rows)] = rows, weights[rows]
-    kept = weights > 0
+    new_row = np.full(data.n_rows, -1, np.int32)
+    new_row[rows] = np.arange(len(rows))
 
     def fill(first: int, last: int) -> None:
-        _fill_lines(ordered.order, ordered.n_known, kept, first, last, arena.lines)
+        _fill_lines(ordered.order, ordered.n_known, new_row, first, last, arena.lines)
 
     parallel_ranges(fill, len(ordered.columns), 500_000 // data.n_rows, n_jobs)
     return arena
 
 
 @kernel
-def _fill_lines(order: NDArray[np.uint32], n_known: Ints, kept: Flags, first: int, last: int, lines: Longs) -> None:
+def _fill_lines(order: NDArray[np.uint32], n_known: Ints, new_row: Ints, first: int, last: int, lines: Longs) -> None:
     for line in range(first, last):
         size, rank = 0, 0
         for place in range(order.shape[1]):
-            row = order[line, place] & ROW_MASK
+            row = new_row[order[line, place] & ROW_MASK]
             rank += (order[line, place] & NEW_VALUE) << 1
             lines[line, size] = (rank if place < n_known[line] else MISSING) | row
-            size += kept[row]
+            size += row >= 0

@@ -23,13 +23,15 @@ def weigh_node(table: Table, arena: Arena, frame: Any, cells: Floats, totals: Fl
     for label in range(totals.size):
         totals[label] = 0.0
     origin = table.targets[rows[frame["start"]]] if table.n_classes == 0 else 0.0  # Sums about it keep their digits.
+    local = 0
     for part in range(2):
         share = frame["share"] if part else 1.0
         for place in range(
             frame["spread_start"] if part else frame["start"], frame["spread_stop"] if part else frame["stop"]
         ):
             row, weight = rows[place], arena.weights[place] * share
-            cells[row, 0] = weight
+            cells[local, 0] = weight
+            local += 1
             if table.n_classes:
                 totals[table.labels[row]] += weight
             else:
@@ -63,15 +65,15 @@ def label_rows(
         width += totals[label] > 0
     if criterion == ENTROPY or (criterion == GINI and width > 2):
         for place in range(start, stop):
-            work.cells[rows[place], 1] = work.local_class[table.labels[rows[place]]]
+            work.cells[place - start, 1] = work.local_class[table.labels[rows[place]]]
         return criterion, width
     weight, amount = 0.0, 0.0
     for place in range(start, stop):
         row = rows[place]
         target = float(work.local_class[table.labels[row]]) if table.n_classes else table.targets[row] - totals[1]
-        work.cells[row, 1] = work.cells[row, 0] * target
-        weight += work.cells[row, 0]
-        amount += work.cells[row, 1]
+        work.cells[place - start, 1] = work.cells[place - start, 0] * target
+        weight += work.cells[place - start, 0]
+        amount += work.cells[place - start, 1]
     work.total[0], work.total[1] = weight, amount
     return SQUARED_ERROR, 2
 
@@ -96,9 +98,11 @@ def tally_levels(
     Missing counts as the level ``n_levels``. The work follows the node's rows, however many levels the column has.
     """
     n_slots = 0
-    for place in range(start, stop):
-        row = rows[place]
-        level = int(codes[row] if codes[row] == codes[row] else n_levels)
+    for row in range(stop - start):  # A loop of its own, so that the cache misses overlap.
+        code = codes[rows[start + row]]
+        work.spare[row] = int(code if code == code else n_levels)
+    for row in range(stop - start):
+        level = work.spare[row]
         if work.slot_of[level] < 0:
             work.slot_of[level], work.level_of[n_slots] = n_slots, level
             for label in range(width):
