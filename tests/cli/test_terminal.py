@@ -44,6 +44,7 @@ TRAIN = "train penguins.csv --target species --learner c45"
         ("show penguins.csv", "penguins.csv"),
         ("predict model.rwm penguins.csv --output model.rwm", "would replace an input"),
         ("predict model.rwm peng*.csv --output ./penguins.csv", "would replace an input"),
+        ("predict model.rwm . --output penguins.csv", "would replace an input"),
         ("predict model.rwm penguins.csv --keep tag", "'tag'"),
         ("predict model.rwm buys_computer.csv", "flipper_length_mm"),
         ("evaluate model.rwm penguins.csv --target kind", "'kind'"),

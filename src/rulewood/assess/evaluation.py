@@ -1,7 +1,6 @@
 """A fitted model on a table that comes in batches."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,9 +16,8 @@ from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.errors import DataError, RulewoodWarning, listing, notice
 from rulewood.table import targets
 from rulewood.table.cells import as_coded
-from rulewood.table.encoding import Scoring
-from rulewood.table.frames import as_frame
-from rulewood.table.schema import level_text, match_names
+from rulewood.table.encoding import Scoring, Unseen, announce_unseen
+from rulewood.table.schema import level_text
 
 _MOST_NEW_CLASSES = 1_000
 
@@ -29,30 +27,19 @@ class Scorer:
 
     def __init__(self, model: Model) -> None:
         self.model, self._n_rows = model, 0
-        self._unseen: Counter[str] = Counter()
-        self._examples: dict[str, str] = {}
+        self._unseen: dict[str, Unseen] = {}
 
     def __call__(self, X: Any) -> tuple[Scoring, Floats]:
-        frame = as_frame(X)
         with warnings.catch_warnings(action="ignore", category=RulewoodWarning):
-            scoring = self.model.encode(frame)
-        self._n_rows += frame.n_rows
-        for position, rows in sorted(scoring.unseen.items()):
-            name = self.model.schema.names[position]
-            self._unseen[name] += int(rows.sum())
-            if name not in self._examples:
-                source = match_names([name], frame.names)[0]
-                cells = as_coded(frame.cells(position if source is None else source))
-                self._examples[name] = repr(cells.distinct[cells.codes[rows.argmax()]])
+            scoring = self.model.encode(X)
+        self._n_rows += scoring.values.shape[1]
+        for found in scoring.findings:
+            before = self._unseen.get(found.column, found._replace(n_rows=0))
+            self._unseen[found.column] = before._replace(n_rows=before.n_rows + found.n_rows)
         return scoring, self.model.outputs(scoring.values)
 
     def finish(self) -> None:
-        findings = [
-            f"column {name!r} in {count:,} of {self._n_rows:,} rows (such as {self._examples[name]})"
-            for name, count in self._unseen.items()
-        ]
-        if findings:
-            notice(f"Levels unseen in training count as missing: {'; '.join(findings)}.")
+        announce_unseen(self._unseen.values(), self._n_rows)
 
 
 class Batch(NamedTuple):

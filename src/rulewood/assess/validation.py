@@ -22,7 +22,7 @@ from rulewood.explain.wording import counted
 from rulewood.models.decision import decide
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats, Ints
-from rulewood.runtime.errors import RulewoodError, RulewoodWarning
+from rulewood.runtime.errors import RulewoodError, RulewoodWarning, notice
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.schema import Label
 from rulewood.table.targets import class_position
@@ -210,3 +210,29 @@ def _with_fold_intervals(pooled: Scores, by_fold: dict[str, Floats], test_ratio:
         least_low, least_high = pooled.intervals.get(name, (low, high))
         intervals[name] = float(np.fmin(low, least_low)), float(np.fmax(high, least_high))
     return replace(pooled, metrics=metrics, intervals=intervals)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """One learner beside the baselines."""
+
+    trial: Trial
+    result: Validation
+    baselines: dict[str, Scores]
+
+    def to_dict(self) -> dict[str, Any]:
+        folds = {"folds": len(self.trial.folds), "fold_kind": self.trial.folds.kind}
+        baselines = {title: scores.to_dict() for title, scores in self.baselines.items()}
+        return folds | self.result.to_dict() | {"baselines": baselines}
+
+    def __repr__(self) -> str:
+        return f"Cross-validated on {self.trial.folds}\n\n{self.result.scores.text_beside(self.baselines)}"
+
+
+def cross_validate(trial: Trial, name: str, estimator: "Estimator") -> CrossValidation | None:
+    """None, with a notice, if a fold fails: the model of all the rows still stands."""
+    result = trial.run({name: estimator}, n_jobs=estimator.n_jobs)[name]
+    if isinstance(result, str):
+        notice(f"The cross-validation failed: {result}")
+        return None
+    return CrossValidation(trial, result, {title: baseline.scores for title, baseline in trial.baselines().items()})

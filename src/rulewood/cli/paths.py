@@ -1,16 +1,17 @@
 """The model and the table that a command reads, and the files that it may write."""
 
 import codecs
-import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rulewood.runtime.errors import ParameterError, RuleSyntaxError
+from rulewood.runtime.errors import DataError, ParameterError, RuleSyntaxError
 from rulewood.runtime.files import PathLike
 from rulewood.table.reading import ReadOptions, read_batches, read_table
+from rulewood.table.reading.paths import files_of, sibling
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,7 +80,16 @@ def check_output(output: Path | None, *inputs: PathLike | None) -> None:
         raise ParameterError(f"{output} is a folder. Name a file to write.")
     if not output.parent.is_dir():
         raise ParameterError(f"Cannot write {output}: there is no folder {output.parent}. Make it first.")
-    for source in filter(None, inputs):
-        paths = [source] if Path(source).exists() else glob.glob(os.fspath(source), recursive=True)  # noqa: PTH207
-        if output.is_file() and any(output.samefile(path) for path in paths):
-            raise ParameterError(f"Writing {output} would replace an input. Choose another name.")
+    if not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise ParameterError(f"Cannot write {output}: permission denied. Choose another place.")
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in _files_read(inputs)):
+        raise ParameterError(f"Writing {output} would replace an input. Choose another name.")
+
+
+def _files_read(sources: Iterable[PathLike | None]) -> Iterator[Path]:
+    for source in filter(None, sources):
+        with suppress(DataError):  # Reading will report it.
+            for file in files_of(source, ReadOptions()):
+                yield file.path
+                if file.format == "C4.5":
+                    yield from (sibling(file.path, suffix) for suffix in (".names", ".data"))

@@ -34,7 +34,10 @@ def say_json(result: Any) -> None:
 
 def report(result: Any, as_json: bool) -> None:
     """Print a result that has ``to_dict``."""
-    say_json(result.to_dict()) if as_json else say(str(result))
+    if as_json:
+        say_json(result.to_dict())
+    else:
+        say(str(result))
 
 
 def note(text: str) -> None:

@@ -1,7 +1,7 @@
 """``rulewood train``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -14,8 +14,7 @@ from rulewood.estimators.catalog import LEARNERS
 from rulewood.runtime.errors import ParameterError, notice
 
 if TYPE_CHECKING:
-    from rulewood.assess.validation import Trial
-    from rulewood.estimators.base import Estimator
+    from rulewood.assess.checking import Check
 
 
 @reads_tables
@@ -49,7 +48,7 @@ def train(
 
     from rulewood.assess.checking import screened
     from rulewood.assess.folds import plan_folds
-    from rulewood.assess.validation import Trial
+    from rulewood.assess.validation import Trial, cross_validate
     from rulewood.cli.tables import read_labelled
 
     X, y, amounts = read_labelled(file, reading, target, drop=drop, weights=weights, sample=sample, seed=seed)
@@ -61,35 +60,28 @@ def train(
     skipped = no_cv or examples.n_rows < 2
     plan = None if skipped else plan_folds(examples, folds, groups=group, order=order, seed=seed)
     examples = examples.compacted()
-    if report.leaks:
-        terminal.note(report.leak_text()) if as_json else terminal.say(report.leak_text() + "\n")
-    for finding in (*report.found("rare_classes"), *report.found("imbalance")) if not cost else ():
-        notice(finding.message)
+    _announce(report, has_costs=bool(cost), as_json=as_json)
 
     estimator.fit(X[examples.names], y, amounts)
     if output is not None:
         estimator.save(output)
         terminal.note(f"Saved the model as {output}.")
-    trial = None if plan is None else Trial(examples, plan, estimator.model_.costs)
+    if not as_json:
+        terminal.say(estimator.describe(terminal.screen_lines()))
+    validation = (
+        None if plan is None else cross_validate(Trial(examples, plan, estimator.model_.costs), learner, estimator)
+    )
     if as_json:
         checked = {"leaks": report.leaks, "left_out": left_out, "findings": report.to_dict()["findings"]}
-        validation = _validated(trial, learner, estimator)[1]
-        terminal.say_json(checked | model_summary(estimator.model_) | {"cross_validation": validation})
-    else:
-        terminal.say(estimator.describe(terminal.screen_lines()))
-        if text := _validated(trial, learner, estimator)[0]:
-            terminal.say(f"\n{text}")
+        validated = {"cross_validation": validation and validation.to_dict()}
+        terminal.say_json(checked | model_summary(estimator.model_) | validated)
+    elif validation is not None:
+        terminal.say(f"\n{validation}")
 
 
-def _validated(trial: "Trial | None", name: str, estimator: "Estimator") -> tuple[str, dict[str, Any] | None]:
-    """The cross-validation, as text and for JSON. The model stands even if a fold fails."""
-    if trial is None:
-        return "", None
-    result = trial.run({name: estimator}, n_jobs=estimator.n_jobs)[name]
-    if isinstance(result, str):
-        notice(f"The cross-validation failed: {result}")
-        return "", None
-    baselines = {title: baseline.scores for title, baseline in trial.baselines().items()}
-    plain = {"folds": len(trial.folds), "fold_kind": trial.folds.kind, **result.to_dict()}
-    plain["baselines"] = {title: scores.to_dict() for title, scores in baselines.items()}
-    return f"Cross-validated on {trial.folds}\n\n{result.scores.text_beside(baselines)}", plain
+def _announce(report: "Check", *, has_costs: bool, as_json: bool) -> None:
+    """A leak heads the results. What bears only on reading the scores is a notice."""
+    if report.leaks:
+        (terminal.note if as_json else terminal.say)(f"{report.leak_text()}\n")
+    for finding in report.found("rare_classes") + ([] if has_costs else report.found("imbalance")):
+        notice(finding.message)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -171,6 +171,12 @@ def _check_integers_stay_apart(name: str, integers: NDArray[Any]) -> None:
         )
 
 
+class Unseen(NamedTuple):
+    column: str
+    n_rows: int
+    example: Any
+
+
 @dataclasses.dataclass(frozen=True)
 class Scoring:
     """A table encoded under a fitted schema."""
@@ -178,6 +184,7 @@ class Scoring:
     values: Floats
     unseen: dict[int, Flags]
     """For each column that has them, the rows whose level training never saw. They are encoded as missing."""
+    findings: tuple[Unseen, ...] = ()
 
 
 def encode_scoring(
@@ -192,7 +199,7 @@ def encode_scoring(
         _copy_matrix(frame.matrix, used, values, n_jobs)
         return Scoring(values, unseen)
 
-    def encode(position: int) -> str | None:
+    def encode(position: int) -> Unseen | None:
         column, cells, out = schema.columns[position], frame.cells(sources[position]), values[position]
         if not column.is_category:
             out[:] = _ordered_values(column, cells)
@@ -205,13 +212,18 @@ def encode_scoring(
         if not np.isnan(codes[:-1]).any() or not (rows := np.isnan(out) & (coded.codes >= 0)).any():
             return None
         unseen[position] = rows
-        example = coded.distinct[coded.codes[rows.argmax()]]
-        return f"column {column.name!r} in {rows.sum():,} of {len(rows):,} rows (such as {example!r})"
+        return Unseen(column.name, int(rows.sum()), coded.distinct[coded.codes[rows.argmax()]])
 
     findings = [found for found in parallel_map(encode, sources, _jobs_for(frame.n_rows, n_jobs)) if found]
-    if findings:
-        notice(f"Levels unseen in training count as missing: {'; '.join(findings)}.")
-    return Scoring(values, unseen)
+    announce_unseen(findings, frame.n_rows)
+    return Scoring(values, unseen, tuple(findings))
+
+
+def announce_unseen(findings: Iterable[Unseen], n_rows: int) -> None:
+    if parts := [
+        f"column {name!r} in {count:,} of {n_rows:,} rows (such as {level!r})" for name, count, level in findings
+    ]:
+        notice(f"Levels unseen in training count as missing: {'; '.join(parts)}.")
 
 
 def _sources(frame: Frame, schema: Schema, used: list[int], owner: str) -> dict[int, int]:
