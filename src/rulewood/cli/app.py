@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -19,7 +19,7 @@ from rulewood.cli.show import show
 from rulewood.cli.train import train
 from rulewood.runtime.errors import RulewoodError
 
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     train,
     predict,
     show,
