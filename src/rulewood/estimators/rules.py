@@ -217,3 +217,8 @@ class OneRClassifier(RuleClassifier):
 
     def learn(self, data: Dataset) -> Learned:
         return learn_oner(data, self.min_samples_bucket, self.n_jobs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # It reads one column.
+        return tags

@@ -55,12 +55,15 @@ def _base_schema(document: Document, tests: dict[str, list[Test]], like: Any) ->
         return like, set(range(len(like.columns)))
     if like is not None:
         return _table_schema(tests, like)
-    if document.n_unnamed is None:
-        return Schema(()), set()
-    line, count = document.n_unnamed
-    if not 1 <= count <= MAX_COLUMNS:
-        document.fail(line, f"the number of columns must be from 1 to {MAX_COLUMNS:,}.")
-    return Schema(tuple(Column(f"x{position}", "number") for position in range(count)), named=False), set()
+    count = 0
+    if document.n_unnamed is not None:
+        line, count = document.n_unnamed
+        if not 1 <= count <= MAX_COLUMNS:
+            document.fail(line, f"the number of columns must be from 1 to {MAX_COLUMNS:,}.")
+    elif all(re.fullmatch(r"x(?:0|[1-9][0-9]{0,4})", name) for name in tests):  # They may be an array's columns.
+        count = max((int(name[1:]) + 1 for name in tests), default=0)
+    columns = tuple(Column(f"x{position}", "number") for position in range(count))
+    return Schema(columns, named=document.n_unnamed is None), set()
 
 
 def _table_schema(tests: dict[str, list[Test]], table: Any) -> tuple[Schema, set[int]]:

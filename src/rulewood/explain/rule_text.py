@@ -86,7 +86,7 @@ def _declarations(model: Model, shape: RuleSet, names: list[str]) -> Iterator[st
         names = [f"{name} ({counted(total, 'row')})" for name, total in zip(names, model.totals, strict=True)]
     storage = "float" if isinstance(schema.classes[0], float) else storage
     yield f"Classes: {storage} {{{', '.join(names)}}}"
-    if not schema.named:
+    if not schema.named and len(schema.columns) - 1 not in shape.used_columns():
         yield f"Columns: {len(schema.columns)} by position"
     conditions = [condition for rule in shape.rules for condition in rule]
     need_levels = {c.column for c in conditions if c.levels is not None and _may_pass_unlisted(c, model)}

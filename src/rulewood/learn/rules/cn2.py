@@ -9,7 +9,7 @@ from scipy.special import chdtri
 
 from rulewood.learn.result import Learned
 from rulewood.learn.rules.covering import Found, cover, trimmed
-from rulewood.learn.rules.finish import counted_rules, with_importances
+from rulewood.learn.rules.finish import counted_rules, with_importances, with_way_to_majority
 from rulewood.learn.rules.histogram import ABOVE, AT_MOST, DIFFERS, EQUALS, IS_MISSING, Buckets, Histogram, make_buckets
 from rulewood.learn.rules.row_sets import RowSets
 from rulewood.models.ruleset import Rule
@@ -54,19 +54,23 @@ def learn_cn2(data: Dataset, settings: CN2Settings, n_jobs: int | None) -> Learn
     if settings.ordered:
         beam = _Beam(sets, Histogram.empty(buckets, data.y, sets.weights, data.n_classes), _MAJORITY, settings)
         rules = trimmed(sets, [step.rule for step in cover(sets.everything, beam.find)], settings.max_rules)
-        return with_importances(counted_rules(data, rules, n_jobs), data)
+        return with_importances(with_way_to_majority(counted_rules(data, rules, n_jobs), data), data)
     accuracies: dict[Rule, float] = {}
     for label, positive in enumerate(sets.classes):
-        beam = _Beam(sets, Histogram.empty(buckets, (data.y == label).astype(np.int32), sets.weights, 2), 1, settings)
-        for step in cover(
-            positive, lambda waiting, beam=beam, rest=sets.everything & ~positive: beam.find(waiting | rest)
-        ):  # type: ignore[misc]
+        for step in _rules_for_class(sets, buckets, label, settings):
             right, wrong = sets.weigh(sets.matching(step.rule), positive)
             accuracies[step.rule] = (right + 1) / (right + wrong + 2)
     rules = trimmed(sets, sorted(accuracies, key=lambda rule: -accuracies[rule]), settings.max_rules)
     shape = counted_rules(data, rules, n_jobs, np.ones(len(rules)))
     votes = np.array([float(f"{weight:.4g}") for weight in shape.counts.sum(axis=1).clip(1e-6)])
     return with_importances(replace(shape, votes=votes), data)
+
+
+def _rules_for_class(sets: RowSets, buckets: Buckets, label: int, settings: CN2Settings) -> list[Found]:
+    """Only the class's own rows are set aside once covered, so that each rule stands alone."""
+    beam = _Beam(sets, Histogram.empty(buckets, (sets.data.y == label).astype(np.int32), sets.weights, 2), 1, settings)
+    negative = sets.everything & ~sets.classes[label]
+    return cover(sets.classes[label], lambda waiting: beam.find(waiting | negative))
 
 
 class _Beam:
@@ -185,7 +189,7 @@ def _specialise(
 def _consider(
     counts: Floats, weight: float, whole: float, name: tuple[int, ...], judge: _Judge, ranked: Floats, best: Floats
 ) -> None:
-    if judge.min_weight <= weight < whole:
+    if judge.min_weight <= weight < whole and (judge.target == _MAJORITY or counts[judge.target] >= judge.min_weight):
         worth, hope = _value(counts, weight, judge)
         if worth > best[_WORTH] or (hope > best[_WORTH] and worth > ranked[ranked.shape[0] - 2, _WORTH]):
             _enter(counts, (worth, hope, weight), name, judge, ranked, best)
@@ -200,7 +204,7 @@ def _enter(
     entry = ranked[width]
     entry[_WORTH], entry[_HOPE], entry[_WEIGHT] = merits
     entry[_PARENT], entry[_SLOT], entry[_TEST], entry[_PLACE] = name
-    is_apt = judge.target == _MAJORITY or counts[judge.target] > weight * judge.shares[judge.target]
+    is_apt = judge.target == _MAJORITY or counts[judge.target] > weight * max(0.5, judge.shares[judge.target])
     if worth > best[_WORTH] and is_apt and likelihood_ratio(counts, judge.shares) > judge.critical_ratio:
         for cell in range(7):
             best[cell] = entry[cell]

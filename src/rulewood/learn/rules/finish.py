@@ -60,6 +60,20 @@ def recounted(shape: RuleSet, data: Dataset, n_jobs: int | None) -> RuleSet:
     return replace(shape, probabilities=probabilities, counts=counts)
 
 
+def with_way_to_majority(shape: RuleSet, data: Dataset) -> RuleSet:
+    """Keep a missing value or an unseen level from always falling through to a default of a rarer class.
+
+    The commonest class's heaviest rule takes it, in the columns that had no gaps, so that no training row moves.
+    """
+    majority, classes = data.class_totals.argmax(), shape.probabilities.argmax(axis=1)
+    if data.class_totals[classes[-1]] == data.class_totals[majority] or majority not in classes:
+        return shape
+    rules, columns = list(shape.rules), data.schema.columns
+    heaviest = int((shape.counts[:, majority] * (classes == majority)).argmax())
+    rules[heaviest] = tuple(c if columns[c.column].has_gaps else replace(c, or_missing=True) for c in rules[heaviest])
+    return replace(shape, rules=tuple(rules))
+
+
 def with_importances(shape: RuleSet, data: Dataset) -> Learned:
     """Share what each rule tells about the class, in bits over its rows, equally between the columns that it tests."""
     prior = smoothed(data.class_totals[None, :])

@@ -11,7 +11,7 @@ import numpy as np
 
 from rulewood.learn.result import Learned
 from rulewood.learn.rules.covering import Found, cover, trimmed
-from rulewood.learn.rules.finish import counted_rules, with_importances
+from rulewood.learn.rules.finish import counted_rules, with_importances, with_way_to_majority
 from rulewood.learn.rules.row_sets import RowSets, holds_row, n_rows_in
 from rulewood.learn.trees.gain_splits import SMALL, choose_by_gain
 from rulewood.learn.trees.partition import split_node, take_spread_rows
@@ -59,7 +59,7 @@ def learn_part(data: Dataset, settings: PartSettings, n_jobs: int | None) -> Lea
     sets = RowSets(data)
     found = cover(sets.everything, _PartialTrees(sets, settings, n_jobs).find)
     rules = trimmed(sets, [step.rule for step in found], settings.max_rules)
-    return with_importances(counted_rules(data, rules, n_jobs), data)
+    return with_importances(with_way_to_majority(counted_rules(data, rules, n_jobs), data), data)
 
 
 class _PartialTrees:
