@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulewood.explain.pictures.charts import Bar, Series, bar_chart, line_chart
-from rulewood.explain.pictures.colours import BLUE, ORANGE, OTHERS, RED
+from rulewood.explain.pictures.colours import BLUE, GREEN, ORANGE, OTHERS, RED
 from rulewood.explain.pictures.drawing import LEFT, Drawing, beside, stacked, text
 from rulewood.explain.pictures.page import page, title_of
 from rulewood.explain.pictures.picture import Picture
@@ -15,7 +15,7 @@ from rulewood.models.forest import Forest
 from rulewood.models.model import Model
 
 _CURVES = {
-    "estimator_errors": ("each member, on its weighted rows", OTHERS),
+    "errors": ("each member, on its weighted rows", GREEN),
     "training_errors": ("training rows", BLUE),
     "training_losses": ("training rows", BLUE),
     "oob_errors": ("out-of-bag rows", ORANGE),
@@ -28,7 +28,8 @@ def ensemble_picture(model: Model, shape: Forest | Committee, max_columns: int) 
     n_members, unit = (shape.n_trees, "tree") if isinstance(shape, Forest) else (len(shape.members), "member")
     size, size_unit = shape.size()
     sizes = f"{counted(n_members, unit)}, {size:,} {size_unit}, {counted(model.totals.sum(), 'training row')}"
-    return page(beside(panels, 36, LEFT), title_of(model), sizes)
+    notes = [] if panels[1].marks else ["Train with oob_score=True to see the error as members are added."]
+    return page(beside(panels, 36, LEFT), title_of(model), sizes, notes=notes)
 
 
 def _importances(model: Model, max_columns: int) -> Drawing:

@@ -16,11 +16,15 @@ def condition_label(condition: Condition, schema: Schema, *, named: bool = True)
     if not condition.levels:
         nameless = Schema((replace(column, name="x"),))
         words = condition_text(replace(condition, column=0), nameless).replace("<=", "≤").replace(">=", "≥")
-        return (words if named else words.replace("x is ", "x ")).replace("x ", name, 1)
+        if named:
+            return words.replace("x ", name, 1)
+        return words.replace("< x ≤", "to").replace("x is ", "x ").replace("x ", "", words.startswith("x"))
     levels = ", ".join(column.levels[code] or "(empty)" for code in condition.levels[:_MOST_LEVELS])
     levels += ", …" * (len(condition.levels) > _MOST_LEVELS)
     if not named:
-        words = f"not {levels}" if condition.negated else levels
+        if condition.negated:
+            return f"missing, or not {levels}" if condition.or_missing else f"not {levels}"
+        words = levels
     elif len(condition.levels) == 1:
         words = f"{name}{'≠' if condition.negated else '='} {levels}"
     else:

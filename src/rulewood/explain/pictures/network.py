@@ -83,7 +83,7 @@ def network_picture(model: Model, network: Network, max_columns: int, direction:
             f"This is the mean of {len(network.weights):,} networks. In each, one column is a parent of the rest."
         )
     if (n_used := len(network.used_columns())) > len(cards):
-        notes.append(f"{CUT} the {len(cards):,} of {n_used:,} columns that say most about the class are shown.")
+        notes.append(f"{CUT} the {len(cards):,} of {n_used:,} columns that say most about the class, and their arcs.")
     sizes = f"{counted(n_used, 'column')}, {counted(model.totals.sum(), 'training row')}"
     return page(body, title_of(model), sizes, class_key(model) if len(prior) <= _MOST_CLASSES_IN_FIGURES else (), notes)
 
@@ -193,7 +193,9 @@ def _densities(normals: Normals, slot: int, prior: Floats) -> tuple[Floats, tupl
     shares, means, deviations = normals.shares[slot], normals.means[slot], normals.deviations[slot]
     centres = (shares * means).sum(axis=1)
     spreads = np.sqrt((shares * (deviations**2 + (means - centres[:, None]) ** 2)).sum(axis=1))
-    low, high = (centres - 2.5 * spreads)[prior > 0].min(), (centres + 2.5 * spreads)[prior > 0].max()
+    is_real = (shares > 0) & (prior > 0)[:, None]
+    low = max((centres - 2.5 * spreads)[prior > 0].min(), (means - 2.5 * deviations)[is_real].min())
+    high = min((centres + 2.5 * spreads)[prior > 0].max(), (means + 2.5 * deviations)[is_real].max())
     below = (shares * ndtr((np.linspace(low, high, 81)[:, None, None] - means) / deviations)).sum(axis=2)
     return np.diff(below, axis=0).clip(0), (low, high)
 

@@ -95,6 +95,7 @@ def _tag(name: str, **attributes: str | float | None) -> Element:
 
 def _rendered(drawing: Drawing, file_format: str, dpi: float) -> bytes:
     from matplotlib.figure import Figure
+    from matplotlib.patheffects import Normal
     from matplotlib.transforms import Affine2D
 
     width, height = drawing.width / 72, drawing.height / 72
@@ -103,6 +104,8 @@ def _rendered(drawing: Drawing, file_format: str, dpi: float) -> bytes:
     for order, mark in enumerate(drawing.marks):
         for artist in _artists(mark):
             artist.set(transform=transform, zorder=order)
+            if file_format == "png" and isinstance(mark, Label):
+                artist.set_path_effects([Normal()])  # As outlines: fitting letters to pixels would change their widths.
             figure.add_artist(artist)
     dpi = min(dpi, _LONGEST_SIDE / max(width, height), (_MOST_PIXELS / width / height) ** 0.5)
     undated = {"CreationDate": None} if file_format == "pdf" else None

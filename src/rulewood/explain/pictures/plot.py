@@ -26,6 +26,7 @@ from rulewood.table.encoding import Scoring
 from rulewood.table.frames import is_pandas
 
 _LEAVES, _RULES, _COLUMNS, _VARIABLES = 20, 25, 12, 60
+_LEAVES_OF_A_WHOLE_TREE = 32
 
 
 def plot(
@@ -47,7 +48,8 @@ def plot(
             return evidence_picture(model, Rows(values, gaps_of(scoring, model.schema), outputs), max_items or _COLUMNS)
         reason = Reasoner(model)(scoring, outputs)[0]
     if isinstance(shape, Forest) and is_tree:
-        max_leaves = max_items or (_LEAVES if max_depth is None else MAX_PICTURE_ITEMS)
+        is_bounded = max_depth is not None or shape.n_leaves <= _LEAVES_OF_A_WHOLE_TREE
+        max_leaves = max_items or (MAX_PICTURE_ITEMS if is_bounded else _LEAVES)
         return tree_picture(model, shape, max_depth, max_leaves, direction, values, reason)
     if isinstance(shape, RuleSet):
         return rules_picture(model, shape, max_items or _RULES, values, reason)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rulewood.explain.pictures.colours import BLUE, FAINT, INK, MUTED, RULE, WHITE, class_colours, tint
+from rulewood.explain.pictures.colours import BLUE, FAINT, INK, MUTED, RULE, WHITE, blend, class_colours, tint
 from rulewood.explain.pictures.drawing import CENTRE, Direction, Drawing, bar, boxed, fittest, stacked, text
 from rulewood.explain.pictures.labels import condition_label
 from rulewood.explain.pictures.page import class_key, page, title_of
@@ -127,7 +127,8 @@ class _Painter:
         return BLUE if self.model.schema.is_regression else self.colours[self.choices[node]]
 
     def _branch_colour(self, node: int) -> str:
-        return INK if self.shares[node] else tint(self._colour(node), 0.18 if self._is_faded(node) else 0.45)
+        colour = blend(self._colour(node), "#d9dee3", 0.55)  # Not towards white, where pale classes would vanish.
+        return INK if self.shares[node] else tint(colour, 0.45 if self._is_faded(node) else 1)
 
     def _label(self, node: int, condition: Condition) -> Drawing:
         words = condition_label(as_shown(condition, self.plain), self.model.schema, named=False)
@@ -137,26 +138,30 @@ class _Painter:
         return boxed(stacked(lines, 0, CENTRE), (4, 1.5), WHITE, radius=3)
 
     def _card(self, node: int) -> Drawing:
-        tree, schema, is_faded = self.tree, self.model.schema, self._is_faded(node)
-        rows = counted(tree.weight[node], "row") if tree.weight[node] else "no rows"
-        colour, is_end, below = self._colour(node), node not in self.shown, Drawing()
-        outcome = f"{self.means[node, 0]:.4g}" if schema.is_regression else schema.class_names[self.choices[node]]
-        heading = outcome if is_end else schema.names[tree.splits.column[tree.split[node]]]
-        if is_end and tree.children(node):
-            below = text(f"+ {self._n_leaves_below(node):,} leaves", 9, MUTED)
-        if schema.is_regression:
-            rows = rows if is_end else f"{rows}, mean {outcome}"
-        elif is_end and tree.weight[node]:
-            rows = f"{percent_text(self._class_shares(node)[self.choices[node]])} of {rows}"
-        lines = [
-            text(heading, 11, MUTED if is_faded else INK, bold=True, width=150, lines=3, align=CENTRE),
-            text(rows, 9, MUTED if is_faded or not is_end else INK),
-        ]
-        middle = self._bar(node, max(56, *(line.width for line in lines)), 0.45 if is_faded else 1)
-        fill = tint(colour, 0.06 if is_faded else 0.16) if not tree.children(node) else FAINT if is_end else WHITE
-        edge = tint(colour, 0.35 if is_faded else 1) if not tree.children(node) else RULE
+        is_faded, is_leaf, colour = self._is_faded(node), not self.tree.children(node), self._colour(node)
+        heading, facts = self._words(node)
+        top = text(heading, 11, MUTED if is_faded else INK, bold=True, width=170, lines=3, align=CENTRE)
+        lines = [text(fact, 9, INK if is_leaf and not is_faded else MUTED) for fact in facts]
+        middle = self._bar(node, max(56, top.width, *(line.width for line in lines)), 0.45 if is_faded else 1)
+        fill, edge = WHITE if node in self.shown else FAINT, RULE
+        if is_leaf:
+            fill, edge = tint(colour, 0.06 if is_faded else 0.16), tint(colour, 0.35 if is_faded else 1)
         outline = (INK, 2) if self.shares[node] else (edge, 1)
-        return boxed(stacked([lines[0], middle, lines[1], below], 3, CENTRE), (8, 5), fill, *outline)
+        return boxed(stacked([top, middle, stacked(lines, 0, CENTRE)], 3, CENTRE), (8, 5), fill, *outline)
+
+    def _words(self, node: int) -> tuple[str, list[str]]:
+        """A card's heading, and the lines under its bar."""
+        tree, schema = self.tree, self.model.schema
+        rows = counted(tree.weight[node], "row") if tree.weight[node] else "no rows"
+        mean = f"{float(f'{self.means[node, 0]:.4g}'):g}"
+        if tree.children(node):
+            facts = [f"{rows}, mean {mean}" if schema.is_regression else rows]
+            facts += [] if node in self.shown else [f"{self._n_leaves_below(node):,} leaves below"]
+            return schema.names[tree.splits.column[tree.split[node]]], facts
+        if schema.is_regression:
+            return mean, [rows]
+        share = percent_text(self._class_shares(node)[self.choices[node]])
+        return schema.class_names[self.choices[node]], [f"{share} of {rows}" if tree.weight[node] else rows]
 
     def _bar(self, node: int, width: float, strength: float) -> Drawing:
         """The classes' shares; for regression, where the mean lies between the least and the greatest."""
