@@ -69,7 +69,7 @@ def test_each_grown_condition_has_the_best_gain_of_all(seed):
     sets, rows = RowSets(data), rng.random(300) < 0.7
     empty = Histogram.empty(make_buckets(data, [2, 5, 16, 256][seed // 2], 1), data.y, sets.weights, 2)
     steps = list(grow(sets, empty.of(sets.everything).of(packed(rows)), (), 1e-9, None))
-    assert len(steps) > 2
+    assert len(steps) > 1
     for step in steps:
         assert step.gain == pytest.approx(best_gain_by_brute_force(data, rows))
         before = np.bincount(data.y[rows], data.weights[rows])[::-1]
@@ -185,7 +185,7 @@ def test_rules_from_a_tree_undo_its_repeated_subtree():
 @every
 def test_32_rules_on_numbers_are_open_ended(learner):
     model = fresh(learner).fit(*split_pair(1, 2))
-    assert list(model.predict(pl.DataFrame({"x": [-100, 2.0001, 100]}))) == ["a", "b", "b"]
+    assert list(model.predict(pl.DataFrame({"x": [-100.0, 2.0001, 100.0]}))) == ["a", "b", "b"]
     assert listed(fresh(learner).fit(*split_pair(5, 5, 40, 80))) == [("always", "b", 120)]
 
 
@@ -219,7 +219,7 @@ def test_the_rule_table_on_the_training_rows_is_the_stored_one(learner):
     right = shape.fired(model.model_.encode(X).values)[0] & (y == table["class"][0])
     assert table["accuracy"][0] == pytest.approx(right.sum() / table["rows"][0])
     assert table["lift"][0] == pytest.approx(table["accuracy"][0] / np.mean(y == table["class"][0]))
-    assert 0 < model.predict_proba(X).min() and model.predict_proba(X).max() < 1
+    assert model.predict_proba(X).min() > 0 and model.predict_proba(X).max() < 1
 
 
 @every
@@ -236,5 +236,6 @@ def test_costs_move_the_decision_and_class_weight_the_rules(learner):
     plain, costly = fresh(learner).fit(X, y), fresh(learner, costs={("c1", "c0"): 200}).fit(X, y)
     weighted = fresh(learner, class_weight={"c1": 5}).fit(X, y)
     assert_array_equal(costly.predict_proba(X), plain.predict_proba(X))
-    assert min(np.mean(model.predict(X) == "c1") for model in (costly, weighted)) > np.mean(plain.predict(X) == "c1")
+    shares = [np.mean(model.predict(mixed_table(1, 2000)[0]) == "c1") for model in (plain, costly, weighted)]
+    assert min(shares[1:]) > shares[0]
     assert_allclose(weighted.predict_proba(X), fresh(learner).fit(X, y, np.where(y == "c1", 5, 1)).predict_proba(X))

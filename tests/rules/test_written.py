@@ -152,7 +152,10 @@ def test_dropping_reordering_and_relabelling():
 
 
 def test_votes_by_hand():
-    text = "Every rule that matches votes.\nIF age < 31 THEN yes (vote 3) [yes 0.8]\nIF age > 29.5 THEN no\nELSE no [no 0.6]"
+    text = """Every rule that matches votes.
+        IF age < 31 THEN yes (vote 3) [yes 0.8]
+        IF age > 29.5 THEN no
+        ELSE no [no 0.6]"""
     assert_allclose(rw.parse_rules(text).predict_proba(TABLE)[:, 1], [0.8, 0.6, 0, 0.4])
 
 

@@ -19,6 +19,7 @@ _AMOUNT = r"\d[\d,]*+(?:\.\d++)?"
 _ROWS, _WRONG = re.compile(rf"({_AMOUNT}) rows?\b"), re.compile(rf"({_AMOUNT}) wrong\b")
 _NUMBER = re.compile(r"(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _HEADING = re.compile(r"\w++ for ")
+_TWO_TESTS = re.compile(r"(?i)[-\d.]++ and ")
 _REVERSED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _ENDS = {"name": "<>=!", "value": "", "item": ","}
 """What ends each kind of unquoted text, besides brackets and keywords."""
@@ -191,7 +192,7 @@ class _Reader:
         second = self._text("name", "a value")
         if not (last := self._take(_OPERATOR)):
             return test._replace(bounds=((operator[0], second),))
-        if last[0] not in _REVERSED or last[0][0] != operator[0][0]:
+        if last[0] not in _REVERSED or last[0][0] != operator[0][0] or _TWO_TESTS.match(second):
             self.document.fail(self.line, "join two conditions with AND, or write a range as: 1 < x <= 2")
         bounds = (_REVERSED[operator[0]], test.name), (last[0], self._text("name", "a value"))
         return test._replace(name=second, bounds=bounds)

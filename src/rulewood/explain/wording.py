@@ -11,7 +11,7 @@ from rulewood.table.schema import Column, Schema
 KEYWORD = r"(?<!\S)(?:IF|AND|OR|THEN|ELSE|is|in|or|not)(?!\S)"
 _SYNTAX = r"""^['"]|:(?!\S)|\s[<>=!]|[`,;{}()\[\]#]"""
 _AWKWARD_LEVEL = re.compile(rf"^$|^\s|\s$|[\x00-\x1f\x7f-\x9f\u2028\u2029]|{_SYNTAX}|{KEYWORD}")
-_AWKWARD_NAME = re.compile(rf"{_AWKWARD_LEVEL.pattern}|[<>=!]")
+_AWKWARD_NAME = re.compile(rf"{_AWKWARD_LEVEL.pattern}|[<>=!]|(?i:^[-\d.]+ and )")
 
 
 def _quoted(text: str, awkward: re.Pattern[str]) -> str:

@@ -9,7 +9,7 @@ from scipy.special import chdtri
 
 from rulewood.learn.result import Learned
 from rulewood.learn.rules.covering import Found, cover, trimmed
-from rulewood.learn.rules.finish import counted_rules, with_importances, with_way_to_majority
+from rulewood.learn.rules.finish import counted_rules, shortened, smoothed, with_importances, with_way_to_majority
 from rulewood.learn.rules.histogram import ABOVE, AT_MOST, DIFFERS, EQUALS, IS_MISSING, Buckets, Histogram, make_buckets
 from rulewood.learn.rules.row_sets import RowSets
 from rulewood.models.ruleset import Rule
@@ -63,6 +63,8 @@ def learn_cn2(data: Dataset, settings: CN2Settings, n_jobs: int | None) -> Learn
     rules = trimmed(sets, sorted(accuracies, key=lambda rule: -accuracies[rule]), settings.max_rules)
     shape = counted_rules(data, rules, n_jobs, np.ones(len(rules)))
     votes = np.array([float(f"{weight:.4g}") for weight in shape.counts.sum(axis=1).clip(1e-6)])
+    # The training rows that no rule covers are those that were hard to cover: they say little about new ones.
+    shape.probabilities[-1] = shortened(smoothed(data.class_totals[None, :]))
     return with_importances(replace(shape, votes=votes), data)
 
 
@@ -210,7 +212,7 @@ def _enter(
             best[cell] = entry[cell]
     rank = width - 1
     for other in range(width):
-        if ranked[other, _WORTH] == worth and ranked[other, _WEIGHT] == weight:
+        if ranked[other, _WORTH] == worth and ranked[other, _WEIGHT] == weight and ranked[other, _PARENT] != name[0]:
             return  # Most likely the same rows, by conditions in another order.
         if ranked[other, _PARENT] == name[0] and ranked[other, _SLOT] == name[1] and ranked[other, _TEST] == name[2]:
             rank = other

@@ -26,7 +26,8 @@ def shortened(probabilities: Floats) -> Floats:
     Probabilities print in full, so that text and model agree; this keeps them short. The leader stays the leader.
     """
     least = np.where(probabilities > 0, probabilities, 1).min(axis=1, keepdims=True)
-    unit = 10.0 ** np.clip(1 - np.floor(np.log10(least)), 3, 9)
+    fewest = max(3, np.ceil(np.log10(150 * probabilities.shape[1])))  # The leader absorbs every class's rounding.
+    unit = 10.0 ** np.clip(1 - np.floor(np.log10(least)), fewest, 9)
     rows, leader = np.arange(len(probabilities)), probabilities.argmax(axis=1)
 
     def completed(parts: Floats) -> Floats:
@@ -34,7 +35,8 @@ def shortened(probabilities: Floats) -> Floats:
         parts[rows, leader] += unit[:, 0] - parts.sum(axis=1)
         return parts
 
-    nearest, below = completed(np.rint(probabilities * unit)), completed(np.ceil(probabilities * unit) - 1)
+    nearest = completed(np.rint(probabilities * unit))
+    below = completed(np.floor(probabilities * (unit - (probabilities * unit < 1).sum(axis=1, keepdims=True))))
     return np.where((nearest.argmax(axis=1) == leader)[:, None], nearest, below) / unit
 
 
