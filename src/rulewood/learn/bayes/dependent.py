@@ -10,7 +10,7 @@ from rulewood.learn.bayes.tables import PRIOR, Graph, Node, Smoothing, assemble,
 from rulewood.learn.bayes.width import CELL_BUDGET, cells_allowed
 from rulewood.learn.result import Learned, as_shares
 from rulewood.models.variables import Variables
-from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.runtime.arrays import Ints, Longs
 from rulewood.table.schema import Schema
 
 _MOST_TABLES = 20_000
@@ -19,15 +19,14 @@ _MOST_TABLES = 20_000
 def learn_tan(source: Source, variables: Variables, schema: Schema, *, smoothing: Smoothing, max_cells: int) -> Learned:
     """Three passes: single variables, pairs, and the chosen tables."""
     ranking = np.argsort(-relevance(source), kind="stable")
-    pairs, amounts = pair_information(source, ranking, cells_allowed(source, max_cells))
-    graph = Graph([PRIOR, *_spanning_forest(pairs, amounts, ranking)])
+    pairs = pair_information(source, ranking, cells_allowed(source, max_cells))
+    graph = Graph([PRIOR, *_spanning_forest(pairs.ends[np.argsort(-pairs.beyond_chance, kind="stable")], ranking)])
     return assemble(schema, variables, [graph], estimate(count_nodes(source, graph.nodes), smoothing))
 
 
-def _spanning_forest(pairs: Ints, amounts: Floats, ranking: Longs) -> list[Node]:
-    """The arcs of most information that form no cycle. Each tree's root is its first variable in ``ranking``."""
+def _spanning_forest(best_first: Ints, ranking: Longs) -> list[Node]:
+    """The best pairs that form no cycle. Each tree's root is its first variable in ``ranking``."""
     neighbours: list[list[int]] = [[] for _ in ranking]
-    best_first = pairs[np.argsort(-amounts, kind="stable")[: np.count_nonzero(amounts > 0)]]
     if len(best_first):
         ranks = csr_array((np.arange(1.0, len(best_first) + 1), best_first.T), shape=(len(ranking),) * 2)
         for one, other in np.transpose(minimum_spanning_tree(ranks).nonzero()).tolist():

@@ -51,8 +51,7 @@ def learn_kdb(
 
 def _choose_parents(source: Source, ranking: Longs, k: int, max_cells: int) -> list[Node]:
     """Every variable gets its first parent before any gets a second, so a smaller k gives a part of a larger one."""
-    pairs, amounts = pair_information(source, ranking, max_cells if k else 0)
-    pairs, amounts = pairs[amounts > 0], amounts[amounts > 0]
+    pairs, amounts, _ = pair_information(source, ranking, max_cells if k else 0)
     best_first = pairs[np.lexsort((-amounts, pairs[:, 0]))]
     bounds = np.searchsorted(best_first[:, 0], np.arange(len(ranking) + 1))
     candidates = [iter(partners[:_CANDIDATES].tolist()) for partners in np.split(best_first[:, 1], bounds[1:-1])]

@@ -104,7 +104,7 @@ def candidate_pairs(source: Source, max_cells: int) -> Ints:
     """Every pair of variables; or among very many variables, the pairs that are among either one's few best."""
     if len(source.n_states) <= _ALL_PAIRS_UP_TO:
         return np.column_stack(np.triu_indices(len(source.n_states), 1)).astype(np.int32)
-    pairs, amounts = pair_information(source, np.argsort(-relevance(source), kind="stable"), max_cells)
+    pairs, _, amounts = pair_information(source, np.argsort(-relevance(source), kind="stable"), max_cells)
     both = np.vstack([pairs, pairs[:, ::-1]])
     both = both[np.lexsort((-np.tile(amounts, 2), both[:, 0]))]
     return both[np.arange(len(both)) - np.searchsorted(both[:, 0], both[:, 0]) < _PARTNERS]
