@@ -12,3 +12,4 @@ MAX_SPARSE_CELLS = 500_000_000  # Rows times columns of a sparse ARFF file, whic
 MAX_PARENTS = 30  # Of one variable in a Bayesian network.
 MAX_BIF_BYTES = 64 * 2**20  # A BIF file, unpacked.
 MAX_PICTURE_ITEMS = 500  # The leaves, rules or variables in one picture.
+MAX_SEARCHED_VARIABLES = 10_000  # In a search for the arcs of a Bayesian network.
