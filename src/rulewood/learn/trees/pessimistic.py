@@ -1,6 +1,7 @@
 """C4.5's pruning: subtrees give way to a leaf, or to their heaviest branch, where that has fewer estimated errors."""
 
 import math
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -15,11 +16,14 @@ from rulewood.models.splits import branch_of
 from rulewood.models.walk import LEAF
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import kernel
-from rulewood.runtime.threads import checkpoint
+from rulewood.runtime.threads import checkpoint, parallel_map, thread_count
 from rulewood.table.dataset import Dataset
 
 ALLOWANCE = 0.1
 """The simpler choice wins unless it is worse by more than this many errors."""
+
+_ROWS_WORTH_A_THREAD = 5_000
+_MOST_BRANCHES_TO_SHARE = 128  # Each takes a copy of the rows that spread.
 
 # A frame's task: send rows down and prune below; start a trial of the heaviest branch; go on with it; choose.
 _ENTER, _START_TRIAL, _TRIAL, _DECIDE = range(4)
@@ -76,6 +80,10 @@ class _Stack(NamedTuple):
     height: Longs
     trial: Floats
     """The errors that the trial in hand has run up, and how many it may."""
+    tally: Floats
+    part_of: Ints
+    cursor: Longs
+    part_weight: Floats
 
 
 class _Pruning(NamedTuple):
@@ -86,33 +94,63 @@ class _Pruning(NamedTuple):
     has_gaps: bool
     estimate: Floats
     """For each node, the estimated errors of its subtree as pruned so far."""
-    tally: Floats
-    part_of: Ints
-    cursor: Longs
-    part_weight: Floats
 
 
-def pruned(tree: Tree, data: Dataset, confidence: float, *, raising: bool) -> Tree:
-    """Prune in place, children first, and return what is left."""
-    n_rows, n_parts = data.n_rows, int(tree.splits.n_branches.max(initial=0)) + 2
+class _Branch(NamedTuple):
+    node: int
+    rows: Ints
+    weights: Floats
+
+
+def pruned(tree: Tree, data: Dataset, confidence: float, *, raising: bool, n_jobs: int | None) -> Tree:
+    """Prune in place, children first, and return what is left. Threads take the subtrees below the top few nodes."""
     has_gaps = any(data.schema.columns[column].has_gaps for column in np.unique(tree.splits.column))
-    scratch = np.empty(data.n_classes), np.empty(n_rows, np.int32), np.empty(n_parts, np.int64), np.empty(n_parts)
-    job = _Pruning(
-        data.values, data.y, Pessimism.at(confidence), raising, has_gaps, np.zeros(len(tree.split)), *scratch
-    )
-    frames = np.array([(_ENTER, 0, 0, n_rows, 0, 0, n_rows, 1.0)], dtype=_FRAME)
-    stack = _Stack(frames, np.arange(n_rows, dtype=np.int32), data.weights, np.ones(1, np.int64), np.zeros(2))
-    while height := int(stack.height[0]):
-        checkpoint()
-        needed = int(stack.frames["top"][height - 1]) + 3 * n_rows
-        arrays = (
-            with_room(stack.frames, height + 64 + n_parts),
-            with_room(stack.rows, needed),
-            with_room(stack.weights, needed),
-        )
-        stack = _Stack(*arrays, stack.height, stack.trial)
-        _prune_some(tree, job, stack, 5_000_000)
+    job = _Pruning(data.values, data.y, Pessimism.at(confidence), raising, has_gaps, np.zeros(len(tree.split)))
+    top: list[_Branch] = []
+    below = [_Branch(0, np.arange(data.n_rows, dtype=np.int32), data.weights)]
+    while len(top) < 4 * (thread_count(n_jobs) - 1) and len(below[0].rows) > _ROWS_WORTH_A_THREAD:
+        split = tree.split[below[0].node]
+        if split == LEAF or tree.splits.n_branches[split] > _MOST_BRANCHES_TO_SHARE:
+            break
+        top.append(below.pop(0))
+        below += _open(tree, job, top[-1])
+        below.sort(key=lambda branch: -len(branch.rows))
+    parallel_map(lambda branch: _finish(tree, job, branch, _ENTER), below, n_jobs)
+    for branch in reversed(top):
+        _finish(tree, job, branch, _START_TRIAL)
     return tree.without()
+
+
+def _new_stack(tree: Tree, branch: _Branch, task: int) -> _Stack:
+    n_rows, n_parts = len(branch.rows), int(tree.splits.n_branches.max(initial=0)) + 2
+    frames = np.array([(task, branch.node, 0, n_rows, 0, 0, n_rows, 1.0)], dtype=_FRAME)
+    scratch = np.empty(tree.totals.shape[1]), np.empty(n_rows, np.int32), np.empty(n_parts, np.int64), np.empty(n_parts)
+    return _Stack(frames, branch.rows, branch.weights, np.ones(1, np.int64), np.zeros(2), *scratch)
+
+
+def _advance(tree: Tree, job: _Pruning, stack: _Stack, budget: int) -> _Stack:
+    height = int(stack.height[0])
+    needed = int(stack.frames["top"][height - 1]) + 3 * len(stack.part_of)
+    frames = with_room(stack.frames, height + 64 + len(stack.cursor))
+    stack = stack._replace(frames=frames, rows=with_room(stack.rows, needed), weights=with_room(stack.weights, needed))
+    _prune_some(tree, job, stack, budget)
+    return stack
+
+
+def _finish(tree: Tree, job: _Pruning, branch: _Branch, task: int) -> None:
+    stack = _new_stack(tree, branch, task)
+    while stack.height[0]:
+        checkpoint()
+        stack = _advance(tree, job, stack, 5_000_000)
+
+
+def _open(tree: Tree, job: _Pruning, branch: _Branch) -> Iterator[_Branch]:
+    """Enter one node, and give each child its own copy of its rows."""
+    stack = _advance(tree, job, _new_stack(tree, branch, _ENTER), 1)
+    for _, node, start, stop, also_start, also_stop, _, share in stack.frames[1 : stack.height[0]].tolist():
+        own, also = slice(start, stop), slice(also_start, also_stop)
+        weights = np.concatenate([stack.weights[own], stack.weights[also] * share])
+        yield _Branch(node, np.concatenate([stack.rows[own], stack.rows[also]]), weights)
 
 
 @kernel
@@ -122,7 +160,7 @@ def _prune_some(tree: Tree, job: _Pruning, stack: _Stack, budget: int) -> None:
         frame = stack.frames[stack.height[0] - 1]
         task, node = frame["task"], frame["node"]
         size = frame["stop"] - frame["start"] + frame["also_stop"] - frame["also_start"]
-        if stack.height[0] + job.cursor.size > stack.frames.size or frame["top"] + size > stack.rows.size:
+        if stack.height[0] + stack.cursor.size > stack.frames.size or frame["top"] + size > stack.rows.size:
             return
         budget -= size + 1
         if task == _ENTER:
@@ -144,11 +182,11 @@ def _prune_some(tree: Tree, job: _Pruning, stack: _Stack, budget: int) -> None:
         else:
             stack.height[0] -= 1
             if job.has_gaps:
-                stack.trial[0] += _errors_as_leaf(job, stack, frame, job.tally, False)
+                stack.trial[0] += _errors_as_leaf(job, stack, frame, stack.tally, False)
             elif size:
-                for label in range(job.tally.size):
-                    job.tally[label] = tree.totals[node, label]
-                stack.trial[0] += _errors_as_leaf(job, stack, frame, job.tally, True) - job.estimate[node]
+                for label in range(stack.tally.size):
+                    stack.tally[label] = tree.totals[node, label]
+                stack.trial[0] += _errors_as_leaf(job, stack, frame, stack.tally, True) - job.estimate[node]
 
 
 @kernel
@@ -173,26 +211,26 @@ def _send_down(tree: Tree, job: _Pruning, stack: _Stack, frame: Any, task: int) 
     start, n_own, share = frame["start"], frame["stop"] - frame["start"], frame["share"]
     also, size = frame["also_start"] - n_own, n_own + frame["also_stop"] - frame["also_start"]
     for part in range(n_branches + 1):
-        job.cursor[part], job.part_weight[part] = 0, 0.0
+        stack.cursor[part], stack.part_weight[part] = 0, 0.0
     for index in range(size):
         place = start + index if index < n_own else also + index
-        job.part_of[index] = part = branch_of(tree.splits, split, cells[stack.rows[place]]) + 1
-        job.cursor[part] += 1
-        job.part_weight[part] += stack.weights[place] * (1.0 if index < n_own else share)
-    first, known, n_spread = top, 0.0, job.cursor[0]
+        stack.part_of[index] = part = branch_of(tree.splits, split, cells[stack.rows[place]]) + 1
+        stack.cursor[part] += 1
+        stack.part_weight[part] += stack.weights[place] * (1.0 if index < n_own else share)
+    first, known, n_spread = top, 0.0, stack.cursor[0]
     for part in range(n_branches + 1):
-        first, job.cursor[part] = first + job.cursor[part], first
-        known += job.part_weight[part] * (part > 0)
+        first, stack.cursor[part] = first + stack.cursor[part], first
+        known += stack.part_weight[part] * (part > 0)
     for index in range(size):
-        place, part = start + index if index < n_own else also + index, job.part_of[index]
-        stack.rows[job.cursor[part]] = stack.rows[place]
-        stack.weights[job.cursor[part]] = stack.weights[place] * (1.0 if index < n_own else share)
-        job.cursor[part] += 1
+        place, part = start + index if index < n_own else also + index, stack.part_of[index]
+        stack.rows[stack.cursor[part]] = stack.rows[place]
+        stack.weights[stack.cursor[part]] = stack.weights[place] * (1.0 if index < n_own else share)
+        stack.cursor[part] += 1
     for branch in range(n_branches):
         below = stack.frames[stack.height[0] - 1 + branch]
         below["task"], below["node"], below["top"] = task, first_child + branch, top + size
-        below["start"], below["stop"] = job.cursor[branch], job.cursor[branch + 1]
-        below["share"] = job.part_weight[branch + 1] / known if known > SMALL else 1 / n_branches
+        below["start"], below["stop"] = stack.cursor[branch], stack.cursor[branch + 1]
+        below["share"] = stack.part_weight[branch + 1] / known if known > SMALL else 1 / n_branches
         below["also_start"], below["also_stop"] = top, top + n_spread * (below["share"] > SMALLEST_SHARE)
     stack.height[0] += n_branches - 1
 

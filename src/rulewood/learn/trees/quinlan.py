@@ -30,7 +30,7 @@ def c45_tree(
     """Grow, collapse and, unless ``confidence`` is None, prune."""
     grown = grow(data, settings, n_jobs)
     tree = pessimistic.collapsed(assemble(grown, data.schema, observed_thresholds(grown, data)))
-    return tree if confidence is None else pessimistic.pruned(tree, data, confidence, raising=raising)
+    return tree if confidence is None else pessimistic.pruned(tree, data, confidence, raising=raising, n_jobs=n_jobs)
 
 
 def observed_thresholds(grown: Grown, data: Dataset) -> Floats:
