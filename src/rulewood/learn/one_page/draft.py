@@ -10,6 +10,8 @@ from rulewood.runtime.arrays import Bytes, Floats, Ints
 from rulewood.runtime.kernel import inline, kernel
 
 COLUMN, SIZE, EXTRA_LEVELS, START, STOP = range(5)
+FATE = START
+_TEST, _LEAF, _IDLE, _UNREACHED = range(4)
 
 
 class Draft(NamedTuple):
@@ -17,7 +19,7 @@ class Draft(NamedTuple):
 
     nodes: Ints
     """For each node: its ``COLUMN``, the ``SIZE`` of its subtree (1 at a leaf), its test's ``EXTRA_LEVELS``, and
-    while a kernel runs, the ``START`` and ``STOP`` of its rows."""
+    while a kernel runs, the ``START`` and ``STOP`` of its rows, or its ``FATE``."""
     sides: Bytes
     """The branch of each bin."""
     counts: Floats
@@ -33,6 +35,12 @@ class Draft(NamedTuple):
     @property
     def n_leaves(self) -> int:
         return (len(self.nodes) + 1) // 2
+
+    def used_columns(self) -> Ints:
+        """Those that are tested on the most rows come first."""
+        inner = self.nodes[:, SIZE] > 1
+        reach = np.bincount(self.nodes[inner, COLUMN], self.counts[inner].sum(axis=1))
+        return np.argsort(-reach, kind="stable")[: np.count_nonzero(reach)].astype(np.int32)
 
     def part(self, start: int, stop: int) -> "Draft":
         return Draft(self.nodes[start:stop], self.sides[start:stop], self.counts[start:stop])
@@ -54,6 +62,7 @@ class Goal(NamedTuple):
     """The share of the loss that is the Brier score. The rest is the cost of errors."""
     test_price: float
     level_price: float
+    """For each level that a test lists, past the first."""
 
 
 @kernel
@@ -75,6 +84,12 @@ def leaf_loss(counts: Floats, goal: Goal, by_class: Floats) -> float:
         by_class[label] = cost + goal.smoothness * (brier - cost)
         loss += counts[label] * by_class[label]
     return loss
+
+
+@kernel
+def fill_losses(counts: Floats, goal: Goal, by_class: Floats) -> None:
+    for place in range(len(counts)):
+        leaf_loss(counts[place], goal, by_class[place])
 
 
 @kernel
@@ -140,7 +155,7 @@ def grow(
             column, gain, extra = best_test(
                 sample, here, n_labels, columns, criterion, goal.level_price, work, tree.sides[node]
             )
-        if column >= 0 and (node == 0 or gain > 0.3 * goal.test_price):
+        if column >= 0 and (node == 0 or gain > 0.4 * goal.test_price):
             stops[depth] = start + partition(sample.cells, here, column, tree.sides[node], work.spare[2])
             nodes[node, COLUMN], nodes[node, SIZE], nodes[node, EXTRA_LEVELS] = column, 3, extra
             depth += 1
@@ -190,32 +205,40 @@ def tally(tree: Draft, sample: Sample, rows: Ints, work: Work) -> None:
 
 @kernel
 def prune(tree: Draft, goal: Goal, losses: Floats, scores: Floats) -> tuple[int, float]:
-    """Cut the tests that do not pay their price. Returns the nodes left, moved to the front, and their score.
+    """Cut the tests that divide no rows or do not pay their price.
 
-    ``losses`` gets each remaining node's loss for a row of each class.
+    Returns the number of nodes left, which move to the front, and their score. ``losses`` gets each one's loss for a
+    row of each class.
     """
     nodes = tree.nodes
     for node in range(len(nodes) - 1, -1, -1):
-        scores[node] = leaf_loss(tree.counts[node], goal, losses[node])
-        nodes[node, START] = 1  # The step to the next node that stays; negative from a leaf.
-        kept = np.inf
-        if nodes[node, SIZE] > 1:
+        scores[node], fate, mass = leaf_loss(tree.counts[node], goal, losses[node]), _LEAF, 0.0
+        for label in range(losses.shape[1]):
+            mass += tree.counts[node, label]
+        if mass == 0 and node:
+            fate = _UNREACHED
+        elif nodes[node, SIZE] > 1:
+            right = node + 1 + nodes[node + 1, SIZE]
+            kept = scores[node + 1] + scores[right]
             price = goal.test_price + goal.level_price * nodes[node, EXTRA_LEVELS]
-            kept = price + scores[node + 1] + scores[node + 1 + nodes[node + 1, SIZE]]
-        if kept < scores[node] * (1 - 1e-12):
-            scores[node] = kept
-        else:
-            nodes[node, START] = -nodes[node, SIZE]
+            if nodes[node + 1, FATE] == _UNREACHED or nodes[right, FATE] == _UNREACHED:
+                scores[node], fate = kept, _IDLE if mass > 0 else _LEAF
+            elif kept + price < scores[node]:
+                scores[node], fate = kept + price, _TEST
+        nodes[node, FATE] = fate
     size, node = 0, 0
     while node < len(nodes):
-        step = nodes[node, START]
-        nodes[size, COLUMN], nodes[size, SIZE] = nodes[node, COLUMN], 3 if step > 0 else 1
-        nodes[size, EXTRA_LEVELS] = nodes[node, EXTRA_LEVELS] if step > 0 else 0
-        for code in range(256 if step > 0 and size < node else 0):
-            tree.sides[size, code] = tree.sides[node, code]
-        for label in range(losses.shape[1]):
-            tree.counts[size, label], losses[size, label] = tree.counts[node, label], losses[node, label]
-        size, node = size + 1, node + abs(step)
+        fate = nodes[node, FATE]
+        step = 1 if fate in (_TEST, _IDLE) else nodes[node, SIZE]
+        if fate in (_TEST, _LEAF):
+            nodes[size, COLUMN], nodes[size, SIZE] = nodes[node, COLUMN], 3 if fate == _TEST else 1
+            nodes[size, EXTRA_LEVELS] = nodes[node, EXTRA_LEVELS]
+            for code in range(256 if fate == _TEST and size < node else 0):
+                tree.sides[size, code] = tree.sides[node, code]
+            for label in range(losses.shape[1]):
+                tree.counts[size, label], losses[size, label] = tree.counts[node, label], losses[node, label]
+            size += 1
+        node += step
     measure(nodes[:size])
     return size, scores[0]
 

@@ -1,12 +1,18 @@
 """The rows that the search works on: binned, weighted, and laid out row by row."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints
-from rulewood.table.binning import Binned
+from rulewood.learn.one_page.knobs import P
+from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs
+from rulewood.table.binning import MAX_BINS, Binned, apply_bins, binned, find_bins
 from rulewood.table.dataset import Dataset
+
+FEW_ROWS = 6_000
+"""A table with at most this many distinct rows is enlarged before the search."""
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Sample(NamedTuple):
@@ -28,8 +34,19 @@ class Sample(NamedTuple):
             self.cells.take(columns, axis=1), self.y, self.weights, self.n_bins[columns], self.is_category[columns]
         )
 
-    def with_rows(self, rows: Ints) -> "Sample":
+    def with_rows(self, rows: Ints | Longs) -> "Sample":
         return self._replace(cells=self.cells.take(rows, axis=0), y=self.y[rows], weights=self.weights[rows])
+
+
+def binned_table(data: Dataset, n_jobs: int | None) -> Binned:
+    """Bins chosen on the distinct rows, so that a repeated row and a weighted one give the same."""
+    if data.n_rows > 10 * FEW_ROWS:
+        return binned(data, n_jobs)
+    cells = (np.where(np.isnan(cells), np.nan, cells + 0.0).view(np.uint64) for cells in data.values)
+    order, starts = _equal_rows(data.y, cells)
+    most_bins = MAX_BINS if len(starts) > FEW_ROWS else P.bins
+    bins = find_bins(data.values_of(order[starts]), data.schema.n_levels, n_jobs, most_bins)
+    return Binned(bins, apply_bins(bins, data.values, n_jobs))
 
 
 def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints]:
@@ -44,14 +61,22 @@ def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints]:
         if codes.min() < codes.max():
             first_of.setdefault((bool(table.bins.is_category[column]), codes.tobytes()), column)
     columns = np.array(list(first_of.values()), dtype=np.int32)
-    keys = data.y.astype(np.uint64) << np.uint64(8)
-    for column in columns:
-        keys *= np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(29)
-        keys += table.codes[column]
-    order = np.argsort(keys * np.uint64(0x9E3779B97F4A7C15))
-    starts = np.flatnonzero(np.append(True, np.diff(keys[order]) != 0))
-    rows = order[starts]
-    cells = np.ascontiguousarray(table.codes[columns].T).take(rows, axis=0)
-    weights = np.add.reduceat(data.weights[order], starts)
-    return Sample(cells, data.y[rows], weights, table.bins.n_bins[columns], table.bins.is_category[columns]), columns
+    order, starts = _equal_rows(data.y, table.codes[columns])
+    sample = whole_table(data, table, columns).with_rows(order[starts])
+    return sample._replace(weights=np.add.reduceat(data.weights[order], starts)), columns
+
+
+def whole_table(data: Dataset, table: Binned, columns: Ints) -> Sample:
+    cells = table.codes[columns].T.copy()
+    return Sample(cells, data.y, data.weights, table.bins.n_bins[columns], table.bins.is_category[columns])
+
+
+def _equal_rows(labels: Ints, columns: Iterable[Any]) -> tuple[Longs, Longs]:
+    """The rows in order of a 64-bit hash, and where each run of equal ones starts."""
+    keys = (labels.astype(np.uint64) + np.uint64(1)) * _SCRAMBLE
+    for cells in columns:
+        keys ^= cells
+        keys ^= keys >> np.uint64(32)
+        keys *= _SCRAMBLE
+    order = np.argsort(keys)
+    return order, np.flatnonzero(np.append(True, np.diff(keys[order]) != 0))

@@ -1,13 +1,15 @@
 """Local search for the tree with the least loss for its size."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rulewood.learn.one_page import draft
-from rulewood.learn.one_page.draft import COLUMN, EXTRA_LEVELS, SIZE, Draft, Goal
+from rulewood.learn.one_page.draft import COLUMN, Draft, Goal
 from rulewood.learn.one_page.knobs import P
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.splitting import ENTROPY, GINI, Work
-from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.arrays import Ints
 from rulewood.runtime.threads import checkpoint
 
 MOST_LEAVES = 16_384
@@ -18,10 +20,10 @@ Scored = tuple[float, Draft]
 class Search:
     """One thread's working space for a sample. Its methods reorder the rows that they are given."""
 
-    def __init__(self, sample: Sample, n_classes: int) -> None:
-        self.sample, self.columns = sample, sample.all_columns()
+    def __init__(self, sample: Sample, n_classes: int, columns: Ints | None = None) -> None:
+        self.sample, self.columns = sample, sample.all_columns() if columns is None else columns
         self.work = Work.for_sample(sample, n_classes)
-        capacity = 2 * min(len(sample.y), MOST_LEAVES) + 1
+        capacity = 2 * min(len(sample.y), MOST_LEAVES) + 3
         self.space = Draft.empty(capacity, n_classes)
         self.losses, self.scores = np.empty((capacity, n_classes)), np.empty(capacity)
         self.side = np.zeros(256, dtype=np.uint8)
@@ -32,8 +34,16 @@ class Search:
         score, tree = self.pruned(self.space.part(0, size), goal)
         return score, tree.copy()
 
+    def promising(self, rows: Ints, goal: Goal) -> Ints:
+        """The columns, by what their best test gains on these rows."""
+        free = goal._replace(test_price=-1.0)
+        draft.grow(self.space.part(0, 3), self.sample, rows, self.columns, self.columns[None], GINI, free, self.work)
+        return self.columns[np.argsort(-self.work.gains[self.columns], kind="stable")]
+
     def pruned(self, tree: Draft, goal: Goal) -> Scored:
         """Prunes in place."""
+        if len(tree.nodes) > len(self.scores):
+            self.losses, self.scores = np.empty_like(tree.counts), np.empty(len(tree.nodes))
         size, score = draft.prune(tree, goal, self.losses, self.scores)
         return score, tree.part(0, size)
 
@@ -52,77 +62,48 @@ class Search:
             score, tree = self.recounted(tree, rows, goal)
         return score, tree
 
-    def improved(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
+    def improved(self, tree: Draft, rows: Ints, goal: Goal, n_rivals: int) -> Draft:
         """From the root down, let each subtree's rivals try to replace it."""
+        return self._rebuilt(tree, rows, lambda part, rows: (self._best_rival(part, rows, goal, n_rivals), False))
+
+    def extended(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
+        """The tree with a greedy subtree in place of each leaf."""
+        return self._rebuilt(
+            tree, rows, lambda part, rows: (part, False) if len(part.nodes) > 1 else (self.grown(rows, goal)[1], True)
+        )
+
+    def _rebuilt(self, tree: Draft, rows: Ints, replace: Callable[[Draft, Ints], tuple[Draft, bool]]) -> Draft:
+        """``replace`` gives each subtree's successor, and whether that is final or its own branches are next."""
         settled, pending = [], [(tree.copy(), rows)]
         while pending:
             checkpoint()
-            tree, rows = pending.pop()
-            tree = self._best_rival(tree, rows, goal)
-            settled.append(tree.part(0, 1))
-            if len(tree.nodes) > 1:
-                column = int(tree.nodes[0, COLUMN])
-                middle = draft.partition(self.sample.cells, rows, column, tree.sides[0], self.work.spare[0])
-                left, right = tree.branches()
+            part, rows = pending.pop()
+            part, is_final = replace(part, rows)
+            settled.append(part if is_final else part.part(0, 1))
+            if len(part.nodes) > 1 and not is_final:
+                column = int(part.nodes[0, COLUMN])
+                middle = draft.partition(self.sample.cells, rows, column, part.sides[0], self.work.spare[0])
+                left, right = part.branches()
                 pending += [(right, rows[middle:]), (left, rows[:middle])]
         tree = Draft.joined(settled)
         draft.measure(tree.nodes)
         return tree
 
-    def _best_rival(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
+    def _best_rival(self, tree: Draft, rows: Ints, goal: Goal, n_rivals: int) -> Draft:
         """The rivals are its own branches, and greedy trees that start with each of the most promising columns."""
         best = self.pruned(tree, goal)
         tree = best[1]
-        if best[0] <= goal.test_price or not len(rows):
+        if best[0] <= goal.test_price * min(2, tree.n_leaves):  # No larger tree can pay for its tests.
             return tree
-        rivals = []
-        if len(tree.nodes) > 3:
-            rivals += [self.recounted(branch.copy(), rows, goal) for branch in tree.branches() if len(branch.nodes) > 1]
-        draft.grow(self.space.part(0, 3), self.sample, rows, self.columns, self.columns[None], GINI, goal, self.work)
-        promising = np.argsort(-self.work.gains, kind="stable").astype(np.int32)
-        for rank in range(min(len(promising), P.cand if len(tree.nodes) > 1 else 1)):
+        if tree.n_leaves == 1:
+            return self.grown(rows, goal)[1]
+        rivals = [self.recounted(branch.copy(), rows, goal) for branch in tree.branches() if branch.n_leaves > 1]
+        for rank, column in enumerate(self.promising(rows, goal)[:n_rivals]):
             criterion = P.crit if P.crit < 2 else (ENTROPY, GINI)[rank % 2]
-            rivals.append(self.grown(rows, goal, promising[rank : rank + 1], criterion))
-        rivals.sort(key=lambda rival: rival[0])
-        for place, rival in enumerate(rivals):
-            if place < P.tao:
-                rival = self.refitted(rival[1], rows, goal, 1)
-            if rival[0] < best[0] - 1e-6:
-                best = rival
-        return best[1]
+            rivals.append(self.grown(rows, goal, np.array([column]), criterion))
+        rival = self.refitted(min(rivals, key=score_of)[1], rows, goal, 1) if rivals else best
+        return rival[1] if rival[0] < best[0] - 1e-6 else tree
 
 
-def opening_order(tree: Draft, goal: Goal) -> tuple[Ints, Floats]:
-    """The inner nodes, each after its parent, in the reverse of the order that weakest-link pruning cuts them; and
-    the score before any is opened and after each.
-    """
-    n_nodes = len(tree.nodes)
-    own = np.empty(n_nodes)
-    by_class = np.empty(tree.counts.shape[1])
-    for node in range(n_nodes):
-        own[node] = draft.leaf_loss(tree.counts[node], goal, by_class)
-    sizes, extras, losses = tree.nodes[:, SIZE].tolist(), tree.nodes[:, EXTRA_LEVELS].tolist(), own.tolist()
-    gains = np.zeros(n_nodes)
-    # Each subtree's tests, in runs of rising mean gain. A test joins the runs below it that gain more than it does.
-    runs: dict[int, list[tuple[float, list[int]]]] = {}
-    for node in range(n_nodes - 1, -1, -1):
-        if sizes[node] > 1:
-            right = node + 1 + sizes[node + 1]
-            gains[node] = gain = losses[node] - losses[node + 1] - losses[right] - goal.level_price * extras[node]
-            below, members = sorted(runs.pop(node + 1, []) + runs.pop(right, [])), [node]
-            while below and below[-1][0] >= gain / len(members):
-                mean, more = below.pop()
-                gain, members = gain + mean * len(more), members + more
-            runs[node] = [*below, (gain / len(members), members)]
-    order = np.array([node for _, members in reversed(runs.get(0, [])) for node in members], dtype=np.int32)
-    return order, losses[0] - np.append(0, np.cumsum(gains[order]))
-
-
-def opened(tree: Draft, inner: Ints) -> Draft:
-    """The tree with only these inner nodes."""
-    kept = np.unique(np.concatenate([[0], inner + 1, inner + 1 + tree.nodes[inner + 1, SIZE]]))
-    part = Draft(tree.nodes[kept], tree.sides[kept], tree.counts[kept])
-    part.nodes[:, SIZE] = 1
-    part.nodes[np.searchsorted(kept, inner), SIZE] = 3
-    draft.measure(part.nodes)
-    return part
+def score_of(scored: Scored) -> float:
+    return scored[0]

@@ -1,133 +1,104 @@
-"""The one-page tree."""
+"""The one-page tree, and the smaller and larger trees on its curve."""
 
 import numpy as np
 
 from rulewood.learn.one_page import draft
-from rulewood.learn.one_page.draft import COLUMN, SIZE, Draft, Goal
+from rulewood.learn.one_page.curves import LONGEST_EXTENDED, NestedTrees
+from rulewood.learn.one_page.draft import COLUMN, SIZE, Draft
 from rulewood.learn.one_page.knobs import P
-from rulewood.learn.one_page.sample import Sample, distinct_rows
-from rulewood.learn.one_page.search import Search, opened, opening_order
-from rulewood.learn.one_page.teacher import enlarged
-from rulewood.learn.result import Learned, as_shares
-from rulewood.models.forest import Forest
-from rulewood.models.splits import Splits
-from rulewood.models.walk import LEAF
-from rulewood.runtime.arrays import Floats, Ints
-from rulewood.table.binning import Binned, binned
-from rulewood.table.cuts import cut_between
+from rulewood.learn.one_page.problem import Problem, pose
+from rulewood.learn.one_page.pruning import node_losses, opening_order
+from rulewood.learn.one_page.thresholds import real_threshold
+from rulewood.learn.one_page.tree_search import best_tree, pilot
+from rulewood.learn.result import Learned
+from rulewood.runtime.arrays import Flags, Floats, Longs
 from rulewood.table.dataset import Dataset
 
 
-def priced(goal: Goal, price: float) -> Goal:
-    return goal._replace(test_price=price, level_price=P.gamma + P.beta * price)
-
-
-def best_tree(sample: Sample, n_classes: int, costs: Floats, max_leaves: int | None, least: float) -> Draft:
-    search, rows = Search(sample, n_classes), sample.all_rows()
-    total = sample.weights.sum()
-    goal = priced(Goal(costs, P.smooth, 0.0, 0.0), least)
-    _, tree = search.grown(rows, priced(goal, max(least, total / 20000)), criterion=int(P.crit > 0))
-    root = draft.leaf_loss(tree.counts[0], goal, np.empty(n_classes))
-    doubling = P.lam * total * (root / total / 0.4) ** P.norm
-    for _ in range(P.rounds):
-        _, scores = opening_order(tree, goal)
-        sizes = np.arange(1, len(scores) + 1)
-        size = 1 + int(np.argmin(scores + least * sizes + doubling * np.log(sizes + 2)))
-        price = least + doubling / (size + 2)
-        if max_leaves is not None:
-            price = least + doubling / (max_leaves + 2) / 2
-            if len(scores) > max_leaves:
-                price = max(price, 0.8 * np.max((scores[max_leaves - 1] - scores[max_leaves:]) / sizes[:-max_leaves]))
-        goal = priced(goal, float(price))
-        _, tree = search.refitted(tree, rows, goal, 2)
-        if P.cand:
-            tree = search.improved(tree, rows, goal)
-        _, tree = search.refitted(tree, rows, goal, 2)
-    if max_leaves is not None and tree.n_leaves > max_leaves:
-        tree = opened(tree, opening_order(tree, goal)[0][: max_leaves - 1])
-        _, tree = search.refitted(tree, rows, priced(goal, least), 3)
-    return tree
-
-
 def learn_tree(data: Dataset, *, max_leaves: int | None, costs: Floats | None, n_jobs: int | None) -> Learned:
-    table = binned(data, n_jobs, P.bins)
-    real, columns = distinct_rows(data, table)
-    sample = enlarged(real, data.n_classes) if len(columns) else real
-    least = P.c if sample is real or not P.csyn else P.csyn
-    stakes, relative = np.ones(data.n_classes), np.empty((0, 0))
-    if costs is not None and data.n_classes > 1:
-        regrets = costs - costs.min(axis=1, keepdims=True)
-        stakes = regrets.sum(axis=1) / (data.n_classes - 1)
-        stakes = np.maximum(stakes, 1e-6 * (stakes.max() or 1))
-        relative = regrets / stakes[:, None]
-        stakes /= stakes @ data.class_totals / data.class_totals.sum()
-        sample = sample._replace(weights=sample.weights * stakes[sample.y])
-    tree = best_tree(sample, data.n_classes, relative, max_leaves, least)
-    return as_forest(tree._replace(counts=tree.counts / stakes), data, table, columns)
+    problem = pose(data, costs, n_jobs)
+    start = pilot(problem, P.lam)
+    tree = best_tree(problem, start, max_leaves)
+    wide = tree
+    if tree.n_leaves < LONGEST_EXTENDED:
+        cheaper = problem.priced(max(problem.goal.test_price / 2, start.price / 4))
+        wide = start.search.extended(tree, problem.sample.all_rows(), cheaper)
+    is_chosen, order = _chosen_nodes(tree, wide), opening_order(wide, problem.goal)[0]
+    builder = _Builder(problem, wide)
+    for node in order[is_chosen[order]].tolist():
+        builder.open(node)
+    n_leaves = len(builder.opens) + 1
+    for node in order[~is_chosen[order]][: max(n_leaves, 20 - n_leaves)].tolist():
+        builder.open(node)
+    nested = builder.finished()
+    shape, record = nested.at(n_leaves, data.schema)
+    return Learned(shape, record | nested.as_record())
 
 
-def as_forest(tree: Draft, data: Dataset, table: Binned, columns: Ints) -> Learned:
-    queue = [(0, np.arange(data.n_rows), data.class_totals / data.class_totals.sum())]
-    split, child, counts, values, tests, codes, branches, starts = [], [], [], [], [], [], [], [0]
-    importances = np.zeros(len(data.values))
-    for node, rows, above in queue:
-        counts.append(np.bincount(data.y[rows], data.weights[rows], minlength=data.n_classes))
-        while tree.nodes[node, SIZE] > 1:
-            column = columns[tree.nodes[node, COLUMN]]
-            side = tree.sides[node, : table.bins.n_bins[column]]
-            binned_cells = table.codes[column][rows]
-            goes = side[binned_cells].astype(bool)
-            children = [node + 1, node + 1 + tree.nodes[node + 1, SIZE]]
-            if goes.any() and not goes.all():
-                break
-            node = children[int(goes[0])]
-        shares = (
-            above if len(counts) == 1 else (tree.counts[node] + P.shrink * above) / (tree.counts[node].sum() + P.shrink)
-        )
-        if tree.nodes[node, SIZE] == 1:
-            split.append(LEAF)
-            child.append(len(values))
-            values.append(shares)
-            continue
-        known = binned_cells > 0
-        if goes[known][binned_cells[known].argmin()]:
-            side, goes, children = 1 - side, ~goes, children[::-1]
-        parts = rows[~goes], rows[goes]
-        masses = [data.weights[part].sum() for part in parts]
-        missing = int(masses[1] > masses[0]) if known.all() else int(side[0])
-        threshold = np.nan
-        if table.bins.is_category[column]:
-            codes += table.bins.limits[column, 1 : len(side)].tolist()
-            branches += side[1:].tolist()
-        else:
-            cells = data.values[column][rows]
-            high = cells[goes & known]
-            threshold = cut_between(cells[~goes & known].max(), high.min(), 0.4) if len(high) else np.inf
-        purity = [(tree.counts[at] ** 2).sum() / tree.counts[at].sum() for at in (node, *children)]
-        importances[column] += max(0, purity[1] + purity[2] - purity[0])
-        split.append(len(tests))
-        child.append(len(queue))
-        tests.append((column, threshold, 2, missing))
-        starts.append(len(codes))
-        queue += [(below, part, shares) for below, part in zip(children, parts, strict=True)]
+def _chosen_nodes(tree: Draft, wide: Draft) -> Flags:
+    """Which nodes of an extended tree were inner nodes before."""
+    is_chosen, node, sizes = np.zeros(len(wide.nodes), dtype=np.bool_), 0, wide.nodes[:, SIZE].tolist()
+    for size in tree.nodes[:, SIZE].tolist():
+        is_chosen[node] = size > 1
+        node += 1 if size > 1 else sizes[node]
+    return is_chosen
 
-    def ints(items: object) -> Ints:
-        return np.array(items, dtype=np.int32)
 
-    fields = np.array(tests, dtype=np.float64).reshape(-1, 4).T
-    splits = Splits(
-        ints(fields[0]), fields[1].copy(), ints(fields[2]), ints(fields[3]), ints(starts), ints(codes), ints(branches)
-    )
-    totals = np.array(counts)
-    forest = Forest(
-        ints([0]),
-        ints(split),
-        ints(child),
-        totals.sum(axis=1),
-        splits,
-        np.array(values),
-        ints([0]),
-        np.zeros(data.n_classes),
-        counts=totals,
-    )
-    return Learned(forest, {"importances": as_shares(importances)})
+class _Builder:
+    """Sends the real rows down a draft, to set its thresholds and count them. A test that divides none is skipped."""
+
+    def __init__(self, problem: Problem, tree: Draft) -> None:
+        self.problem, self.data, self.tree = problem, problem.data, tree
+        self.losses = node_losses(tree, problem.goal)[1] * problem.scale
+        self.waiting = {0: (0, np.arange(self.data.n_rows))}  # For a node of the draft: its new number and its rows.
+        totals = self.data.class_totals
+        self.counts, self.shares = [totals], [totals / totals.sum()]
+        self.opens: list[int] = []
+        self.tests: list[tuple[int, float, int]] = []
+        self.levels: list[tuple[Floats, Flags]] = []
+
+    def open(self, node: int) -> None:
+        if node not in self.waiting:
+            return
+        (number, rows), data, bins = self.waiting.pop(node), self.data, self.problem.table.bins
+        column = int(self.problem.columns[self.tree.nodes[node, COLUMN]])
+        side = self.tree.sides[node, : bins.n_bins[column]].astype(np.bool_)
+        children = [node + 1, node + 1 + int(self.tree.nodes[node + 1, SIZE])]
+        codes = self.problem.table.codes[column].take(rows)
+        goes, known = side.take(codes), codes > 0
+        if np.count_nonzero(goes) in (0, len(rows)):
+            self.waiting[children[int(goes[0])]] = number, rows
+            return
+        if side[codes[known].min()]:  # The low values, or the first level, take branch 0.
+            side, goes, children = ~side, ~goes, children[::-1]
+        threshold, n_listed = np.nan, len(side) if bins.is_category[column] else 1
+        if not bins.is_category[column]:
+            cells, threshold = data.values[column].take(rows), np.inf
+            if (is_high := goes[known]).any():
+                threshold = real_threshold(
+                    cells[known], codes[known], is_high, lambda near: self._leans(rows[known][near], children)
+                )
+            goes = np.where(known, cells > threshold, goes)
+        for child, part in zip(children, (rows[~goes], rows[goes]), strict=True):
+            self.waiting[child] = len(self.counts), part
+            self.counts.append(np.bincount(data.y.take(part), data.weights.take(part), data.n_classes))
+            self.shares.append(self.problem.shrunk(self.tree.counts[child], self.shares[number]))
+        missing = self.counts[-1].sum() > self.counts[-2].sum() if known.all() else side[0]
+        self.opens.append(number)
+        self.tests.append((column, threshold, int(missing)))
+        self.levels.append((bins.limits[column, 1:n_listed], side[1:n_listed]))
+
+    def _leans(self, rows: Longs, children: list[int]) -> Floats:
+        table = np.ascontiguousarray(self.problem.table.codes[:, rows][self.problem.columns].T)
+        places, leaves = np.arange(len(rows), dtype=np.int32), np.empty((3, len(rows)), dtype=np.int32)
+        for child, reached in zip(children, leaves, strict=False):
+            draft.descend(self.tree.nodes, self.tree.sides, child, table, places, reached, leaves[2])
+        low, high = self.losses[leaves[:2], self.data.y[rows]]
+        return (low - high) * self.data.weights[rows]
+
+    def finished(self) -> NestedTrees:
+        column, threshold, missing = np.array(self.tests, dtype=np.float64).reshape(-1, 3).T
+        starts = np.cumsum([0, *(len(codes) for codes, _ in self.levels)])
+        codes, branches = (np.concatenate([[], *(pair[part] for pair in self.levels)]) for part in (0, 1))
+        fields = column, threshold, np.full(len(column), 2), missing, starts, codes, branches
+        return NestedTrees.of(np.array(self.opens), *fields, np.array(self.counts), np.array(self.shares))

@@ -1,0 +1,178 @@
+"""Local search for the rule list with the least loss for its size, starting from a tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rulewood.learn.one_page import draft, rule_draft
+from rulewood.learn.one_page.draft import COLUMN, EXTRA_LEVELS, SIZE, Draft, Goal
+from rulewood.learn.one_page.knobs import P
+from rulewood.learn.one_page.rule_draft import COVERED, RuleDraft
+from rulewood.learn.one_page.search import Search
+from rulewood.learn.one_page.splitting import ENTROPY, best_test
+from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.threads import checkpoint
+
+_ROOM = 16
+"""For conditions in a rule. A tree of under 2 ** 16 leaves needs no more."""
+
+
+class Counted(NamedTuple):
+    """A list, and how it fares on the sample."""
+
+    rules: RuleDraft
+    first: Ints
+    """The rule that fires for each row."""
+    counts: Floats
+    losses: Floats
+    """For each rule, the loss of a row of each class."""
+
+    def score(self, goal: Goal) -> float:
+        return float((self.counts * self.losses).sum() + self.rules.prices(goal).sum())
+
+
+def tree_as_rules(tree: Draft) -> RuleDraft:
+    """The same model as a list. Each node's smaller branch comes first, so the larger needs no condition for it."""
+    rules, n_done, nodes = RuleDraft.empty(tree.n_leaves, _ROOM), 0, tree.nodes.tolist()
+    pending: list[tuple[int, tuple[tuple[int, int], ...]]] = [(0, ())]
+    while pending:
+        node, path = pending.pop()
+        if nodes[node][SIZE] == 1:
+            for above, branch in path:
+                rules.append(n_done, nodes[above][COLUMN], nodes[above][EXTRA_LEVELS], tree.sides[above] == branch)
+            n_done += 1
+            continue
+        children = node + 1, node + 1 + nodes[node + 1][SIZE]
+        left, right = ((nodes[child][SIZE], tree.counts[child].sum()) for child in children)
+        branch = int(right < left)
+        pending += [(children[1 - branch], path), (children[branch], (*path, (node, branch)))]
+    return rules
+
+
+class RuleSearch:
+    def __init__(self, search: Search, max_length: int | None) -> None:
+        self.sample, self.columns, self.work = search.sample, search.columns, search.work
+        self.n_classes, self.max_length = search.space.counts.shape[1], min(max_length or _ROOM, _ROOM - 1)
+        self.side = np.zeros((2, 256), dtype=np.uint8)
+
+    def counted(self, rules: RuleDraft, goal: Goal, first: Ints | None = None) -> Counted:
+        """Rules that fire for no row are left out, and the last that is left needs no conditions."""
+        sample = self.sample
+        if first is None:
+            first = np.full(len(sample.y), -1, dtype=np.int32)
+            rule_draft.advance(rules, sample.cells, sample.all_rows(), -1, first)
+        counts = np.bincount(
+            first * np.int64(self.n_classes) + sample.y, sample.weights, rules.n_rules * self.n_classes
+        )
+        fires = counts.reshape(-1, self.n_classes).any(axis=1)
+        rules, counts = rules.only(fires), counts.reshape(-1, self.n_classes)[fires]
+        rules.lengths[-1], losses = 0, np.empty_like(counts)
+        draft.fill_losses(counts, goal, losses)
+        return Counted(rules, (np.cumsum(fires, dtype=np.int32) - 1).take(first), counts, losses)
+
+    def _revise(
+        self, rules: RuleDraft, rule: int, rows: Ints, fallback: Ints, losses: Floats, goal: Goal
+    ) -> tuple[float, int]:
+        checkpoint()
+        return rule_draft.revise(
+            rules, rule, self.sample, rows, fallback, losses, self.columns, goal, self.max_length, self.work, self.side
+        )
+
+    def swept(self, state: Counted, goal: Goal) -> Counted:
+        """Revise each rule in turn, and delete those that do not pay."""
+        rules, rows, fallback = (
+            state.rules.only(np.arange(state.rules.n_rules)),
+            self.sample.all_rows(),
+            state.first.copy(),
+        )
+        kept = np.ones(rules.n_rules, dtype=np.bool_)
+        for rule in range(rules.n_rules - 1):
+            rule_draft.advance(rules, self.sample.cells, rows, rule, fallback)
+            worth, n_left = self._revise(rules, rule, rows, fallback, state.losses, goal)
+            kept[rule], rows = worth > 0, rows[:n_left]
+        return self.counted(rules.only(kept), goal)
+
+    def improved(self, state: Counted, goal: Goal, n_rounds: int) -> Counted:
+        state = self.settled(self.swept(state, goal), goal)
+        for _ in range(n_rounds):
+            if (richer := self.enriched(state, goal)) is state:
+                break
+            state = self.settled(richer, goal)
+        return state
+
+    def settled(self, state: Counted, goal: Goal) -> Counted:
+        for _ in range(P.sweeps):
+            before, state = state, self.swept(state, goal)
+            if state.score(goal) > before.score(goal) - 0.3 * goal.test_price:
+                break
+        return state
+
+    def worths(self, state: Counted, goal: Goal) -> Floats:
+        """What each rule but the last saves, less its price."""
+        sample, rules, second = self.sample, state.rules, state.first.copy()
+        order = np.argsort(state.first, kind="stable").astype(np.int32)
+        for rule, rows in enumerate(np.split(order, np.cumsum(np.bincount(state.first))[:-1])[:-1]):
+            rule_draft.advance(rules, sample.cells, rows, rule, second)
+        leans = (state.losses[second, sample.y] - state.losses[state.first, sample.y]) * sample.weights
+        return (np.bincount(state.first, leans) - rules.prices(goal))[:-1]
+
+    def thinned(self, state: Counted, goal: Goal, n_rules: int) -> Counted:
+        """Delete the rules that are worth least, a few at a time, and let the others take over their rows."""
+        while state.rules.n_rules > n_rules:
+            n_deleted = -(-(state.rules.n_rules - n_rules) // 2)
+            kept = np.ones(state.rules.n_rules, dtype=np.bool_)
+            kept[np.argsort(self.worths(state, goal), kind="stable")[:n_deleted]] = False
+            state = self.swept(self.counted(state.rules.only(kept), goal), goal)
+        return state
+
+    def enriched(self, state: Counted, goal: Goal) -> Counted:
+        """Try a new rule for each of the classes that lose most, at the head of the list and at its end."""
+        lost = (state.counts * state.losses).sum(axis=0)
+        for label in np.argsort(-lost, kind="stable")[: P.labels].tolist():
+            for place in sorted({0, state.rules.n_rules - 1}, reverse=True):
+                if lost[label] > goal.test_price and place < state.rules.n_rules:
+                    state = self._with_new_rule(state, goal, label, place)
+        return state
+
+    def _with_new_rule(self, state: Counted, goal: Goal, label: int, place: int) -> Counted:
+        sample, rows = self.sample, np.flatnonzero(state.first >= place).astype(np.int32)
+        imagined, losses = state.counts.sum(axis=0, keepdims=True), np.append(state.losses[:1], state.losses, axis=0)
+        imagined *= P.doubt / imagined.sum()
+        imagined[0, label] += 1 - P.doubt
+        draft.fill_losses(imagined, goal, losses[:1])
+        leans = (state.losses[state.first, sample.y] - losses[0, sample.y]) * sample.weights
+        rule = self._seed(rows[np.abs(leans[rows]) > P.care * sample.weights[rows]], leans, goal)
+        self._revise(rule, 0, rows, state.first + 1, losses, goal)
+        near, failed = self.work.spare[:2]
+        n_near = rule_draft.near_misses(rule, 0, sample.cells, sample.all_rows(), near, failed)
+        covered = near[:n_near][failed[:n_near] == COVERED]
+        saved = np.bincount(state.first[covered], leans[covered], state.rules.n_rules)
+        place = len(saved) - 1 - int(np.cumsum(saved[::-1]).argmax())
+        order = np.insert(np.arange(len(saved)), place, len(saved))
+        first = state.first + (state.first >= place)
+        first[covered] = np.minimum(first[covered], place)
+        rival = self.counted(RuleDraft.joined([state.rules, rule]).only(order), goal, first)
+        return rival if rival.score(goal) < state.score(goal) - 1e-6 else state
+
+    def _seed(self, rows: Ints, leans: Floats, goal: Goal) -> RuleDraft:
+        """Follow the richer branch of greedy splits between the rows that want the rule and those that do not."""
+        rule, work, side = RuleDraft.empty(1, _ROOM), self.work, self.side[0]
+        best, best_length = -np.inf, 0
+        for length in range(1, min(self.max_length, 8) + 1):
+            here = leans[rows]
+            work.labels[: len(rows)], work.amounts[: len(rows)] = here > 0, np.abs(here)
+            wanted = here.clip(0).sum()
+            if wanted - length * goal.test_price < max(best, 0):
+                break
+            column, _, extra = best_test(self.sample, rows, 2, self.columns, ENTROPY, goal.level_price, work, side)
+            if column < 0:
+                break
+            goes = side.take(self.sample.cells[rows, column])
+            net, mass = np.bincount(goes, here, 2), np.bincount(goes, np.abs(here), 2)
+            branch = int(net[1] * mass[0] > net[0] * mass[1])
+            rule.append(0, column, extra, side == branch)
+            rows = rows[goes == branch]
+            if net[branch] - length * goal.test_price > best:
+                best, best_length = net[branch] - length * goal.test_price, length
+        rule.lengths[0] = best_length
+        return rule
