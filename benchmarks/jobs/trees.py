@@ -23,7 +23,7 @@ def _ydf_tree(case: Case) -> Callable[[], Run]:
     train, test = ({f"x{i}": cells.copy() for i, cells in enumerate(X.T)} for X in (case.coded.X, case.coded.X_test))
 
     def run() -> Run:
-        learner = ydf.CartLearner(label="y", max_depth=-1, min_examples=1, validation_ratio=0, num_threads=2)
+        learner = ydf.CartLearner(label="y", max_depth=-1, min_examples=1, validation_ratio=0.0, num_threads=2)
         seconds, model = timed(lambda: learner.train(train | {"y": case.y}))
         return Run(seconds, float(np.mean(model.predict_class(test).astype(int) == case.y_test)))
 
