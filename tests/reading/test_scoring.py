@@ -32,9 +32,9 @@ def test_codes_country_and_large_integers_keep_their_training_types(read):
 
 
 def test_names_and_levels_match_across_case_and_spaces(read):
-    schema = schema_of(Plan=["Basic", "plus"], gene=["Aa", "aa"])
-    table = read("extra, GENE ,plan,Y\n007,aa, BASIC ,YES\n1.50,AA,gold,maybe\n", schema=schema)
-    assert table.columns == ["extra", "gene", "Plan", "y"]
+    schema = schema_of(PricePlan=["Basic", "plus"], gene=["Aa", "aa"])
+    table = read("extra, GENE ,price plan,Y\n007,aa, BASIC ,YES\n1.50,AA,gold,maybe\n", schema=schema)
+    assert table.columns == ["extra", "gene", "PricePlan", "y"]
     assert table.rows() == [("007", "aa", "Basic", "yes"), ("1.50", "AA", "gold", "maybe")]
     assert "' BASIC ' as 'Basic'" in read.notices
 

@@ -16,7 +16,7 @@ from rulewood.table.reading.habits import Habits
 from rulewood.table.reading.inference import without_gaps
 from rulewood.table.reading.numbers import figures_of, numbers_of
 from rulewood.table.reading.plain import settled_numbers
-from rulewood.table.reading.spelling import Vocabulary, is_gap, tidy
+from rulewood.table.reading.spelling import Vocabulary, folded_name, is_gap, tidy
 from rulewood.table.schema import Column, Schema, level_text
 
 
@@ -31,7 +31,7 @@ def expected_columns(schema: Schema) -> dict[str, Column]:
 
 def renaming(offered: Sequence[str], wanted: Collection[str]) -> dict[str, str]:
     """From a file's names to the wanted ones that they spell in another way."""
-    vocabulary = Vocabulary(set(wanted) - set(offered))
+    vocabulary = Vocabulary(set(wanted) - set(offered), folded_name)
     found = {name: match for name in offered if name not in wanted and (match := vocabulary.find(name)) is not None}
     claims = Counter(found.values())
     return {name: match for name, match in found.items() if claims[match] == 1}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rulewood.runtime.errors import ParameterError
-from rulewood.table.reading.spelling import folded
+from rulewood.table.reading.spelling import folded_name
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 
@@ -68,4 +68,4 @@ class ReadOptions:
 
     def lists(self, setting: str, column: str) -> bool:
         """Whether ``text`` or ``numbers`` names a column."""
-        return any(folded(name) == folded(column) for name in getattr(self, setting))
+        return any(folded_name(name) == folded_name(column) for name in getattr(self, setting))

@@ -89,7 +89,9 @@ def _format_of(path: Path, options: ReadOptions) -> Format:
 
 
 def sibling(path: Path, suffix: str) -> Path:
-    return path.with_suffix(suffix.upper() if path.suffix.isupper() else suffix)
+    """The file of the same name with another extension, which may be in capitals."""
+    capitals = path.with_suffix(suffix.upper())
+    return capitals if capitals.exists() and not path.with_suffix(suffix).exists() else path.with_suffix(suffix)
 
 
 def plain_path(file: File, encoding: str, cleanup: ExitStack) -> Path:

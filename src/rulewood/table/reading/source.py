@@ -19,7 +19,7 @@ from rulewood.table.reading.header import Header, find_header
 from rulewood.table.reading.options import ReadOptions
 from rulewood.table.reading.paths import File, files_of, plain_path
 from rulewood.table.reading.plain import guess_from
-from rulewood.table.reading.spelling import Vocabulary, folded
+from rulewood.table.reading.spelling import Vocabulary, folded_name
 from rulewood.table.schema import Schema
 
 _Choice = Callable[[str], bool]
@@ -113,12 +113,12 @@ class Source:
             or options.decimal == ","
         ):
             return {}
-        names, kept = self._names(header.names), {folded(name) for name in self.keep}
+        names, kept = self._names(header.names), {folded_name(name) for name in self.keep}
         rows = [row for row in grid.head[header.row :] if len(row) >= len(names)]
         return {
             position: guess
             for position, (name, cells) in enumerate(zip(names, zip(*rows, strict=False), strict=False))
-            if numbers(name) and folded(name) not in kept and not options.lists("text", name)
+            if numbers(name) and folded_name(name) not in kept and not options.lists("text", name)
             if (guess := guess_from(list(cells)))
         }
 
@@ -149,12 +149,11 @@ class Source:
         return dict(merged.schema)
 
     def _check_named_columns(self, names: list[str]) -> None:
-        vocabulary = Vocabulary(names)
         # The options of a training run may well be passed again for a scoring file with fewer columns.
         typed = {"--text": self.options.text, "--numbers": self.options.numbers} if self.schema is None else {}
         for flag, wanted in (typed | {"--keep": self.keep}).items():
             for name in wanted:
-                if vocabulary.find(name) is None:
+                if Vocabulary(names, folded_name).find(name) is None:
                     raise DataError(
                         f"{flag} names {name!r}, which is no column of {self.files[0]}. {suggestion(name, names)}"
                     )

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 SPREADSHEET_ERRORS = frozenset(
     ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"]
@@ -13,6 +13,7 @@ GAP_WORDS = frozenset(
 )
 """In lower case. They mean a missing value among numbers, dates and Booleans; among text, NA is Namibia."""
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0: None}
+_UNCURLED = str.maketrans("‘’“”–—", "''\"\"--")
 _FIGURE = re.compile(r"[(+\-−$€£¥ ]*[.,]?\d[\d.,'/: \xa0T+-]*(?:[eE][+-]?\d+)?[)%$€£¥Z ]*")
 
 
@@ -24,9 +25,14 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """The same for spellings that differ in letter case, character width, spacing or a final full stop."""
-    words = " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
+    """The same for spellings that differ in case, character width, spacing, curled quotes or a final full stop."""
+    words = " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().translate(_UNCURLED).split())
     return words[:-1] if words.endswith(".") and words[-2:-1].isalnum() else words
+
+
+def folded_name(name: str) -> str:
+    """The same for Passenger Id, PassengerId and passenger_id too."""
+    return re.sub("[ _]", "", folded(name))
 
 
 def is_gap(text: str) -> bool:
@@ -41,8 +47,8 @@ def is_figure(text: str) -> bool:
 class Vocabulary:
     """Known names or levels. Another spelling finds the one that it stands for, if there is only one."""
 
-    def __init__(self, words: Iterable[str]) -> None:
-        self.words = set(words)
+    def __init__(self, words: Iterable[str], fold: Callable[[str], str] = folded) -> None:
+        self.words, self._fold = set(words), fold
         self._loose: dict[str, str | None] = {}
 
     def find(self, text: str) -> str | None:
@@ -51,6 +57,6 @@ class Vocabulary:
                 return spelling
         if not self._loose:
             for word in self.words:
-                key = folded(word)
+                key = self._fold(word)
                 self._loose[key] = None if key in self._loose else word
-        return self._loose.get(folded(text))
+        return self._loose.get(self._fold(text))

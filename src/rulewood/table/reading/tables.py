@@ -14,7 +14,7 @@ from rulewood.table.reading.habits import Habits
 from rulewood.table.reading.inference import typed_table
 from rulewood.table.reading.options import ReadOptions
 from rulewood.table.reading.source import Source, stacked
-from rulewood.table.reading.spelling import Vocabulary
+from rulewood.table.reading.spelling import Vocabulary, folded_name
 from rulewood.table.schema import Schema
 
 _AS_WRITTEN = " (as written)"
@@ -111,7 +111,7 @@ def _with_kept(table: pl.DataFrame, block: Block, keep: Sequence[str]) -> pl.Dat
     """A kept column may be one that the model reads too, so it travels as a copy."""
     if not keep:
         return table
-    vocabulary = Vocabulary(block.cells.columns)
+    vocabulary = Vocabulary(block.cells.columns, folded_name)
     return table.hstack([block.cells[vocabulary.find(name) or name].alias(name + _AS_WRITTEN) for name in keep])
 
 
