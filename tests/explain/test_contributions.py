@@ -116,7 +116,7 @@ def test_terms_depend_on_neither_threads_nor_neighbours():
 
 def test_naive_bayes_terms_are_the_textbook_ratios():
     X, y = buys_computer()
-    row = {"age": "youth", "income": "medium", "student": "yes", "credit_rating": "fair"}
+    row = {"age": "<=30", "income": "medium", "student": "yes", "credit_rating": "fair"}
     parts = rw.NaiveBayesClassifier(alpha=0).fit(X, y).contributions([row])
     ratios = np.array([2, 4, 6, 6]) / 9 / (np.array([3, 2, 1, 2]) / 5)
     assert (parts.scale, parts.classes, parts.columns) == ("log-odds", ("no", "yes"), tuple(row))

@@ -81,7 +81,7 @@ def test_branches_and_bars_follow_the_rows():
 @pytest.mark.parametrize("form", [dict, lambda row: pl.DataFrame([row]), lambda row: list(row.values())])
 def test_the_rows_path_is_marked(form):
     model = rw.C45Classifier().fit(*buys_computer())
-    picture = model.plot(row=form({"age": "youth", "income": "low", "student": None, "credit_rating": "fair"}))
+    picture = model.plot(row=form({"age": "<=30", "income": "low", "student": None, "credit_rating": "fair"}))
     assert sum(line.colour == INK for line in marks(picture, Line)) == 3
     assert {"60% of the row", "40% of the row"} <= set(words(picture))
 

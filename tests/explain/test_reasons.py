@@ -10,7 +10,14 @@ import rulewood as rw
 from tests.explain.cases import NAMES, fitted, new_rows, outputs_of, quietly
 from tests.support import buys_computer, split_pair
 
-COMPARE = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+COMPARE = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 READ = {"size": float, "count": float, "colour": str, "flag": "true".__eq__, "day": dt.date.fromisoformat}
 NAME, VALUE = f"(?:{'|'.join(READ)})", r"-?\w+(?:[.-]\d+)*"
 STATEMENT = re.compile(
@@ -46,7 +53,9 @@ def test_reasons_agree_with_predict_and_are_true_of_the_row(name, seed):
         else:
             assert first_word == prediction and result["probability"] == output[int(prediction[1])]
             assert ("Costs moved" in reason) == (output.argmax() != int(prediction[1]))
-        claims, notes = re.fullmatch(r"(.*?)((?: (?:Missing|Unseen in training): [^.]*\.)*)(?: Costs.*)?", reason).groups()
+        claims, notes = re.fullmatch(
+            r"(.*?)((?: (?:Missing|Unseen in training): [^.]*\.)*)(?: Costs.*)?", reason
+        ).groups()
         statements = list(STATEMENT.finditer(claims))
         assert len(statements) == len(re.findall(rf"\b{NAME}\b", claims)), reason
         assert all(is_true(statement, row) for statement in statements), (reason, row)
@@ -112,8 +121,8 @@ def test_votes_for_and_against():
 
 def test_bayes_evidence_for_and_against():
     model = rw.NaiveBayesClassifier(alpha=0).fit(*buys_computer())
-    assert reasons(model, age=["youth"], income=[None], student=["yes"], credit_rating=["fair"]) == [
-        "yes because student = yes (+1.20), credit_rating = fair (+0.51), although age = youth (-0.99). "
+    assert reasons(model, age=["<=30"], income=[None], student=["yes"], credit_rating=["fair"]) == [
+        "yes because student = yes (+1.20), credit_rating = fair (+0.51), although age = <=30 (-0.99). "
         "Figures add to its log odds against no, which start at 0.59. Missing: income."
     ]
 
