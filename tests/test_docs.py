@@ -3,12 +3,11 @@
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
-from rulewood.cli import main
+from rulewood.cli.app import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -19,14 +18,10 @@ def page_name(page):
     return str(page.relative_to(ROOT))
 
 
-def run_command(line, monkeypatch):
+def run_command(line):
     words = shlex.split(line, comments=True)
     assert words[0] == "rulewood", f"only rulewood commands can be checked: {line}"
-    monkeypatch.setattr(sys, "argv", words)
-    try:
-        main()
-    except SystemExit as ending:
-        assert not ending.code, line
+    assert run(words[1:]) == 0, line
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=page_name)
@@ -39,7 +34,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page_name(page), "exec"), names)
         for line in re.findall(r"^\$ (.*)", code.replace("\\\n", " "), re.MULTILINE) if language == "console" else ():
-            run_command(line, monkeypatch)
+            run_command(line)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_name)
