@@ -192,7 +192,8 @@ def condition_for(document: Document, test: Test, position: int, column: Column)
         if bound is None:  # Nothing is below minus infinity.
             condition &= replace(condition, above=math.inf) if operator == "<" else condition
         else:
-            condition &= Condition(position, *((bound, None) if ">" in operator else (None, bound)), or_missing=True)
+            above, at_most = (bound, None) if ">" in operator else (None, bound)
+            condition &= Condition(position, above, at_most, or_missing=True)
     return condition
 
 

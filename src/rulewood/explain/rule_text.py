@@ -72,7 +72,7 @@ def _facts(shape: RuleSet, position: int, choice: int) -> list[str]:
 
 def _probabilities_text(shares: Floats, names: list[str]) -> str:
     order, least = np.argsort(-shares, kind="stable"), shares.min()
-    n_listed = max(1, np.count_nonzero(shares > least))
+    n_listed = max(1, int(np.count_nonzero(shares > least)))
     if len(shares) - n_listed < 3:
         n_listed = len(shares)
     parts = [f"{names[label]} {number_text(shares[label])}" for label in order[:n_listed]]

@@ -49,9 +49,9 @@ def trimmed(sets: RowSets, rules: Sequence[Rule], max_rules: int | None) -> list
             sets.weigh(rows, sets.classes[label])[0] - sets.weigh(rows, right_next)[0]
             for rows, label in zip(first[:-1], labels[:-1], strict=True)
         ]
-        dropped = np.lexsort((-kept, losses))[: max(1, excess // 16)]
+        dropped = np.lexsort((-kept, np.array(losses)))[: max(1, excess // 16)]
         kept, covers, labels = (np.delete(array, dropped, axis=0) for array in (kept, covers, labels))
-    return [rules[position] for position in kept]
+    return [rules[position] for position in kept.tolist()]
 
 
 def _unclaimed(covers: Words) -> Words:

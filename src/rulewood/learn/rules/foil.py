@@ -51,8 +51,8 @@ def grow(
         if max_conditions is not None and rule_length(merged(rule)) >= max_conditions:
             allowed[:] = 0  # Tightening a bound adds nothing to read.
             for condition in rule:
-                test = AT_MOST if condition.above is None else ABOVE
-                allowed[np.searchsorted(buckets.columns, condition.column)] |= 1 << test
+                side = AT_MOST if condition.above is None else ABOVE
+                allowed[np.searchsorted(buckets.columns, condition.column)] |= 1 << side
         _search(buckets, histogram.counts, histogram.rows, start.labels, start.weights, allowed, best)
         gain, slot, test, place, positive, negative, _ = best.tolist()
         if slot < 0 or positive < min_positive:

@@ -100,7 +100,7 @@ def _condition_bits(data: Dataset, tree: Tree, n_jobs: int | None) -> dict[int, 
             value_bits = -(shares * np.log2(shares)).sum()
         else:
             n_cuts = np.count_nonzero(ordered.order[np.searchsorted(ordered.columns, column)] >= NEW_VALUE)
-            value_bits = 1 + math.log2(max(1, n_cuts)) / 2
+            value_bits = 1 + math.log2(max(1, int(n_cuts))) / 2
         bits[column] = math.log2(len(data.usable_columns)) + value_bits
     return bits
 

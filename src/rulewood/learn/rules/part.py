@@ -113,7 +113,7 @@ class _PartialTrees:
         if self.table.n_levels[column]:
             return Condition(column, levels=(branch,), or_missing=or_missing)
         cut = cut_between(parent["low"], parent["high"], MIDPOINT)
-        return Condition(column, *((cut, None) if branch else (None, cut)), or_missing=or_missing)
+        return Condition(column, cut if branch else None, None if branch else cut, or_missing=or_missing)
 
     def _resize_arena(self, size: int) -> None:
         self.arena = Arena(np.empty((len(self.source.lines), size), np.int64), np.empty(size))

@@ -48,7 +48,7 @@ def chosen_subset(
     if not candidates:
         return []
     n_classes = np.count_nonzero(data.class_totals)
-    rate = (tree_errors + n_classes - 1) / (data.class_totals.sum() + n_classes)
+    rate = float((tree_errors + n_classes - 1) / (data.class_totals.sum() + n_classes))
     rate = 0.45 if rate >= 0.5 else rate
     _, labels, confidences, bits, rows = zip(*candidates, strict=True)
     election = _Election(
