@@ -23,6 +23,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", help="instead of each job's own, such as dense flights:20000 letter")
     parser.add_argument("--peers", nargs="*", help="only these peers; none if the list is empty")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--peers-once", action="store_true", help="one run of each peer, for slow separate programs")
     options = parser.parse_args()
     print("| job | table | ours, s | accuracy | peer | peer, s | accuracy | ratio |\n" + "|---" * 8 + "|")
     for row in (rows[name] for name in options.jobs or rows):
@@ -33,7 +34,7 @@ def main() -> None:
             if not peers:
                 print(start, "| | | |", flush=True)
             for name, side in peers.items():
-                peer = measure(side, table, options.repeats)
+                peer = side(case(table))() if options.peers_once else measure(side, table, options.repeats)
                 ratio = peer.seconds / ours.seconds
                 print(f"{start} {name} | {peer.seconds:.3g} | {peer.accuracy:.4f} | {ratio:.2f}x |", flush=True)
 
