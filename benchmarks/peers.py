@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -60,6 +61,7 @@ cat(model$output, "\\nAccuracy:", mean(predict(model, rows[-train, ]) == rows$la
 """
 
 
+@cache
 def c50(*, rules: bool = False) -> Side:
     def prepare(case: Case) -> Callable[[], Run]:
         folder = tempfile.TemporaryDirectory()

@@ -2,13 +2,18 @@
 
 import argparse
 import statistics
+from functools import cache
 
 from benchmarks.harness import Run, Side, gather
 from benchmarks.tables import case
 
 
+@cache  # Jobs may share a slow peer.
 def measure(side: Side, table: str, repeats: int) -> Run:
+    """With no repeats, the first run is the figure."""
     run = side(case(table))
+    if not repeats:
+        return run()
     run()
     runs = [run() for _ in range(repeats)]
     while sum(seconds for seconds, _ in runs) < 0.3 and len(runs) < 25:
@@ -34,7 +39,7 @@ def main() -> None:
             if not peers:
                 print(start, "| | | |", flush=True)
             for name, side in peers.items():
-                peer = side(case(table))() if options.peers_once else measure(side, table, options.repeats)
+                peer = measure(side, table, 0 if options.peers_once else options.repeats)
                 ratio = peer.seconds / ours.seconds
                 print(f"{start} {name} | {peer.seconds:.3g} | {peer.accuracy:.4f} | {ratio:.2f}x |", flush=True)
 
