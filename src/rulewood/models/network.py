@@ -27,7 +27,7 @@ import numpy as np
 from rulewood.models.elimination import Step, plan
 from rulewood.models.inference import NONE, Layout, Needs, add_known, add_summed_out, lay_out, make_room, threads_for
 from rulewood.models.links import apply_link, log_softmax
-from rulewood.models.normals import Normals
+from rulewood.models.normals import Normals, log_sum
 from rulewood.models.shape import Shape, are_distributions, require, within
 from rulewood.models.variables import Variables
 from rulewood.runtime.arrays import Flags, Floats, Ints
@@ -249,15 +249,8 @@ def _sum_members(
                 add_known(layout, *span, states, first, where, part)
                 if room and rows.size:
                     add_summed_out(layout, *span, states, first, rows, room, part)
-            scores[first:end] = parts[0] if len(spans) == 1 else _log_sum(parts)
+            scores[first:end] = parts[0] if len(spans) == 1 else log_sum(parts)
 
     n_jobs = threads_for(needs.n_cells * n_lanes if needs else 0, n_jobs)
     parallel_ranges(score, n_rows, max(block, math.ceil(2**21 / work)), n_jobs)
     return scores
-
-
-def _log_sum(parts: Floats) -> Floats:
-    top = np.maximum(parts.max(axis=0), np.finfo(np.float64).min)
-    parts -= top
-    with np.errstate(divide="ignore"):
-        return top + np.log(np.exp(parts, out=parts).sum(axis=0))

@@ -12,8 +12,6 @@ from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.schema import Schema
 
-_NEGLIGIBLE = 40.0  # A term this many nats below the largest does not change their sum.
-
 
 @dataclass(frozen=True, eq=False)
 class Normals:
@@ -36,7 +34,7 @@ class Normals:
         values, arrays = np.ascontiguousarray(values), (self.columns, log_peaks, self.means, self.deviations)
         sums = np.zeros(scores.shape[::-1])
         add = _add_normals if self.means.shape[2] == 1 else _add_mixtures
-        grain = 1_000_000 // self.means.size
+        grain = max(256, 4_000_000 // self.means.size)
         parallel_ranges(lambda start, stop: add(values, *arrays, start, stop, sums), len(scores), grain, n_jobs)
         if not np.isfinite(best := sums.max(axis=0)).all():
             cells = values[self.columns, np.isfinite(best).argmin()]
@@ -55,6 +53,14 @@ class Normals:
         require(self.means.shape[:2] == (len(self.names), len(schema.classes)), "densities of the wrong shape")
         require(np.isfinite(self.means).all() and np.isfinite(self.deviations).all(), "a density that is not finite")
         require(np.all(self.deviations > 0) and are_distributions(self.shares), "bad densities")
+
+
+def log_sum(terms: Floats) -> Floats:
+    """The log of the sum of the exponentials along the first axis. It overwrites ``terms``."""
+    top = terms.max(axis=0)
+    terms -= np.maximum(top, np.finfo(np.float64).min)
+    np.maximum(terms, -100, out=terms)  # Negligible either way, and underflow is slow.
+    return top + np.log(np.exp(terms, out=terms).sum(axis=0))
 
 
 def too_far(name: str, value: float) -> DataError:
@@ -79,14 +85,13 @@ def _add_normals(
         for slot in range(columns.size):
             cells = values[columns[slot]]
             for label in range(out.shape[0]):
-                peak, mean, deviation = log_peaks[slot, label, 0], means[slot, label, 0], deviations[slot, label, 0]
+                peak, mean, sharpness = log_peaks[slot, label, 0], means[slot, label, 0], 1 / deviations[slot, label, 0]
                 sums = out[label]
                 for row in range(block, min(block + 1024, stop)):
-                    distance = (cells[row] - mean) / deviation
+                    distance = (cells[row] - mean) * sharpness
                     sums[row] += peak - distance * distance / 2 if distance == distance else 0.0
 
 
-@kernel
 def _add_mixtures(
     values: Floats,
     columns: Ints,
@@ -97,18 +102,20 @@ def _add_mixtures(
     stop: int,
     out: Floats,
 ) -> None:
-    for slot in range(columns.size):
-        cells = values[columns[slot]]
-        for label in range(out.shape[0]):
-            peaks, centres, widths = log_peaks[slot, label], means[slot, label], deviations[slot, label]
-            for row in range(start, stop):
-                if cells[row] != cells[row]:
-                    continue
-                top, total = -np.inf, 0.0
-                for part in range(peaks.size):
-                    top = max(top, peaks[part] - ((cells[row] - centres[part]) / widths[part]) ** 2 / 2)
-                for part in range(peaks.size):
-                    below = peaks[part] - ((cells[row] - centres[part]) / widths[part]) ** 2 / 2 - top
-                    if below > -_NEGLIGIBLE:
-                        total += math.exp(below)
-                out[label, row] += top + math.log(total)
+    """NumPy's exponential is vectorised, and a kernel's is not."""
+    block = 1 + 2**17 // means[0].size
+    for slot, column in enumerate(columns.tolist()):
+        for first in range(start, stop, block):
+            cells = values[column, first : min(first + block, stop)]
+            terms = np.empty((means.shape[2], means.shape[1], len(cells)))
+            _fill_terms(cells, log_peaks[slot], means[slot], deviations[slot], terms)
+            out[:, first : first + len(cells)] += np.where(np.isnan(cells), 0, log_sum(terms))
+
+
+@kernel
+def _fill_terms(cells: Floats, log_peaks: Floats, means: Floats, deviations: Floats, out: Floats) -> None:
+    for label in range(means.shape[0]):
+        for part in range(means.shape[1]):
+            peak, mean, sharpness = log_peaks[label, part], means[label, part], 1 / deviations[label, part]
+            for row in range(cells.size):
+                out[part, label, row] = peak - ((cells[row] - mean) * sharpness) ** 2 / 2

@@ -8,7 +8,8 @@ import numpy as np
 
 from rulewood.learn.bayes.arcs import parent_lists
 from rulewood.learn.bayes.counting import Rows, Source, count
-from rulewood.learn.bayes.search import Rules, Scorer, candidate_pairs, search
+from rulewood.learn.bayes.scores import Scorer
+from rulewood.learn.bayes.search import Rules, candidate_pairs, search
 from rulewood.learn.bayes.tables import smoothed_rows
 from rulewood.models.beliefs import Beliefs
 from rulewood.models.elimination import check_table_sizes
@@ -49,24 +50,33 @@ def learn_beliefs(
     check_table_sizes(parents, variables.n_states.tolist(), names)
     if searching:
         pairs, sizes = candidate_pairs(Source.of(rows, n_jobs), _MOST_FAMILY_CELLS), rows.n_states.astype(np.int64)
-        parents = search(Scorer(rows, rules, n_jobs), rules, pairs, sizes, _MOST_FAMILY_CELLS)
+        parents = search(
+            Scorer(rows, rules.criterion, rules.equivalent_rows, n_jobs), rules, pairs, sizes, _MOST_FAMILY_CELLS
+        )
         for turn in range(_STRUCTURE_ROUNDS if rows.states.min() < 0 else 0):
             rough = _maximise(_counted(rows, variables, parents, names, n_jobs), rows, 1.0, _STEPS_IN_A_ROUND, n_jobs)[
                 0
             ]
             filled = rows._replace(states=rough.completed(rows.states, seed + turn, n_jobs)[0])
             arcs = [(parent, child) for child, own in enumerate(parents) for parent in own]
-            parents = search(Scorer(filled, rules, n_jobs), rules, pairs, sizes, _MOST_FAMILY_CELLS, arcs)
+            parents = search(
+                Scorer(filled, rules.criterion, rules.equivalent_rows, n_jobs),
+                rules,
+                pairs,
+                sizes,
+                _MOST_FAMILY_CELLS,
+                arcs,
+            )
     return learn_tables(_counted(rows, variables, parents, names, n_jobs), rows, alpha, max_iter, n_jobs)
 
 
 def _counted(
     rows: Rows, variables: Variables, parents: list[list[int]], names: Sequence[str], n_jobs: int | None
 ) -> Beliefs:
-    """Starting tables, from the rows that know each family."""
+    """Tables for EM to start from: those of the rows that know each family."""
     sizes = (math.prod(variables.n_states[[child, *own]].tolist()) for child, own in enumerate(parents))
     blank = Beliefs.of(variables, parents, [np.ones(size) for size in sizes], names)
-    return _from_counts(blank, count(rows, blank.family, n_jobs)[:, 0], 1.0)
+    return blank if rows.states.min() >= 0 else _from_counts(blank, count(rows, blank.family, n_jobs)[:, 0], 1.0)
 
 
 def _from_counts(beliefs: Beliefs, counts: Floats, alpha: float) -> Beliefs:

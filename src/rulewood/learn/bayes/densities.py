@@ -1,12 +1,13 @@
 """Normal and kernel densities for numeric columns, from moments that add up over batches."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from rulewood.models.normals import Normals, too_far
 from rulewood.models.variables import Variable, Variables
-from rulewood.runtime.arrays import Floats, Ints, Words
+from rulewood.runtime.arrays import Floats, Ints, Longs, Words
 from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.dataset import Dataset
@@ -67,24 +68,25 @@ def measure(data: Dataset, columns: Ints, edges: dict[int, Floats] | None, n_job
     sums = np.zeros((len(columns), data.n_classes * n_bins, 4))
     bounds, distinct = np.empty((len(columns), 2)), np.full((len(columns), _MOST_DISTINCT), np.nan)
     units = np.ones((len(columns), 1))
+    by_class = _Groups.of(data.y, data.n_classes, data.weights)
 
     def work(start: int, stop: int) -> None:
         seen = np.empty(2**_HASH_BITS)
         for slot in range(start, stop):
-            cells, groups = data.values[columns[slot]], data.y
+            cells, groups = data.values[columns[slot]], by_class
             if edges is not None:
                 cuts = edges.get(int(columns[slot]), np.empty(0))
                 bins = Variables.of([Variable(0, len(cuts) + 1, cuts)]).states(cells[None], 1)[0] if cuts.size else 0
-                groups = groups * np.int32(n_bins) + bins
-            bounds[slot] = low, high = _sum_up(cells, groups, data.weights, sums[slot])
+                groups = _Groups.of(data.y * n_bins + np.maximum(bins, 0), sums.shape[1], data.weights)
+            bounds[slot] = low, high = _sum_up(cells, groups, sums[slot])
             if low == -np.inf or high == np.inf:
                 raise too_far(data.schema.names[columns[slot]], low if low == -np.inf else high)
             if low < high and not 1e-100 < high - low < 1e100:  # Squares would overflow or vanish.
-                units[slot], sums[slot] = np.ldexp(0.5, np.frexp(max(-low, high))[1]), 0
-                _sum_up(cells / units[slot], groups, data.weights, sums[slot])
+                units[slot] = np.ldexp(0.5, np.frexp(max(-low, high))[1])
+                _sum_up(cells / units[slot], groups, sums[slot])
             _collect_distinct(cells, cells.view(np.uint64), seen, distinct[slot])
 
-    parallel_ranges(work, len(columns), 400_000 // max(1, data.n_rows), n_jobs if data.n_rows > 5000 else 1)
+    parallel_ranges(work, len(columns), 1_500_000 // max(1, data.n_rows), n_jobs if data.n_rows > 5000 else 1)
     weights, anchors, first, second = np.moveaxis(sums, 2, 0)
     offsets = first / np.maximum(weights, _TINY)
     deviations = np.sqrt(np.maximum(second / np.maximum(weights, _TINY) - offsets**2, 0))
@@ -93,20 +95,49 @@ def measure(data: Dataset, columns: Ints, edges: dict[int, Floats] | None, n_job
     return Moments(*cells, bounds, distinct)
 
 
+class _Groups(NamedTuple):
+    """Rows and their weights, group by group, so that each group's sums can stay in registers."""
+
+    rows: Ints
+    weights: Floats
+    ends: Longs
+
+    @classmethod
+    def of(cls, groups: Ints, n_groups: int, weights: Floats) -> "_Groups":
+        found = cls(np.empty(len(groups), np.int32), np.empty(len(groups)), np.zeros(n_groups, np.int64))
+        _fill_groups(groups, weights, found)
+        return found
+
+
 @kernel
-def _sum_up(cells: Floats, groups: Ints, weights: Floats, sums: Floats) -> tuple[float, float]:
+def _fill_groups(groups: Ints, weights: Floats, out: _Groups) -> None:
+    for group in groups:
+        out.ends[group] += 1
+    first = 0
+    for group in range(out.ends.size):
+        out.ends[group], first = first, first + out.ends[group]
+    for row in range(groups.size):
+        place = out.ends[groups[row]]
+        out.rows[place], out.weights[place], out.ends[groups[row]] = row, weights[row], place + 1
+
+
+@kernel
+def _sum_up(cells: Floats, groups: _Groups, sums: Floats) -> tuple[float, float]:
     """For each group: its weight, its first value, and its sums of offsets from that value and of their squares."""
-    low, high = np.inf, -np.inf
-    for row in range(cells.size):
-        cell, group, weight = cells[row], groups[row], weights[row]
-        if cell == cell:
-            if sums[group, 0] == 0:
-                sums[group, 1] = cell
-            offset = cell - sums[group, 1]
-            sums[group, 0] += weight
-            sums[group, 2] += weight * offset
-            sums[group, 3] += weight * offset * offset
-            low, high = cell if cell < low else low, cell if cell > high else high
+    low, high, start = np.inf, -np.inf, 0
+    for group in range(groups.ends.size):
+        stop = groups.ends[group]
+        while start < stop and cells[groups.rows[start]] != cells[groups.rows[start]]:
+            start += 1
+        anchor, total, first, second = cells[groups.rows[start]] if start < stop else 0.0, 0.0, 0.0, 0.0
+        for place in range(start, stop):
+            cell, weight = cells[groups.rows[place]], groups.weights[place]
+            if cell == cell:
+                pull = weight * (cell - anchor)
+                total, first, second = total + weight, first + pull, second + pull * (cell - anchor)
+                low, high = cell if cell < low else low, cell if cell > high else high
+        sums[group, 0], sums[group, 1], sums[group, 2], sums[group, 3] = total, anchor, first, second
+        start = stop
     return low, high
 
 

@@ -39,9 +39,9 @@ class NaiveCounts:
         return NaiveCounts(self.cells + other.cells, moments)
 
 
-def design_naive_bayes(data: Dataset, numeric: str, n_jobs: int | None = None) -> Design:
+def design_naive_bayes(data: Dataset, numeric: str, min_bins: int, n_jobs: int | None = None) -> Design:
     if numeric == "binned":
-        return Design(with_edges(data, learn_edges(data, n_jobs=n_jobs)), np.empty(0, np.int32), None)
+        return Design(with_edges(data, learn_edges(data, min_bins=min_bins, n_jobs=n_jobs)), np.empty(0, np.int32), None)
     measured = data.usable_columns[data.schema.n_levels[data.usable_columns] == 0]
     edges = learn_edges(data, min_bins=N_KERNELS, supervised=False, n_jobs=n_jobs) if numeric == "kernel" else None
     return Design(with_edges(data, {}), measured, edges)
@@ -85,6 +85,6 @@ def _record(counts: NaiveCounts, design: Design, schema: Schema) -> dict[str, Fl
     return {"importances": as_shares(information), **record}
 
 
-def learn_naive_bayes(data: Dataset, *, alpha: float, numeric: str, n_jobs: int | None = None) -> Learned:
-    design = design_naive_bayes(data, numeric, n_jobs)
+def learn_naive_bayes(data: Dataset, *, alpha: float, numeric: str, min_bins: int, n_jobs: int | None = None) -> Learned:
+    design = design_naive_bayes(data, numeric, min_bins, n_jobs)
     return naive_bayes_from(count_naive_bayes(data, design, n_jobs), design, data.schema, alpha)

@@ -1,4 +1,4 @@
-"""Structure search: add, remove and reverse arcs to raise BIC or BDeu, with a tabu list to get past local peaks."""
+"""Structure search: climb by adding, removing and reversing arcs, then leave the peak by reordering the variables."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -6,22 +6,25 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rulewood.learn.bayes.counting import Rows, Source
-from rulewood.learn.bayes.information import log_rising, n_log_n, pair_information, relevance
-from rulewood.models.inference import NONE, find_cells, strides_and_starts
+from rulewood.learn.bayes.counting import Source
+from rulewood.learn.bayes.information import pair_information, relevance
+from rulewood.learn.bayes.ordering import best_parents
+from rulewood.learn.bayes.scores import Scorer
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
-from rulewood.runtime.kernel import inline, kernel
-from rulewood.runtime.limits import MAX_PARENTS
-from rulewood.runtime.threads import checkpoint, parallel_ranges
+from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.runtime.errors import DataError
+from rulewood.runtime.limits import MAX_PARENTS, MAX_SEARCHED_VARIABLES
+from rulewood.runtime.threads import checkpoint, parallel_map
 
 Arc: TypeAlias = tuple[int, int]
 """A parent and its child."""
 
 _ALL_PAIRS_UP_TO = 100
 _PARTNERS = 8
-_PATIENCE = 60
-_TENURE = 20
+_ROUNDS = 5
+_STRONGEST = 6
+_MOST_CANDIDATES = 10
+_MOST_PATTERNS = 2**62
 
 
 class Rules(NamedTuple):
@@ -33,75 +36,13 @@ class Rules(NamedTuple):
     forbidden: Collection[Arc] = ()
 
 
-class Scorer:
-    """A family's gain: its score, less the score of its child alone, on the rows where the whole family is known."""
-
-    def __init__(self, rows: Rows, rules: Rules, n_jobs: int | None) -> None:
-        self.rows, self.n_jobs = rows, n_jobs
-        self._prior = float(rules.equivalent_rows) if rules.criterion == "bdeu" else 0.0
-        self._known: dict[tuple[int, frozenset[int]], float] = {}
-
-    def gain(self, child: int, parents: Iterable[int]) -> float:
-        key = child, frozenset(parents)
-        if key not in self._known:
-            self._known[key] = float(self.gains_with(child, key[1], np.array([NONE], np.int32))[0]) if key[1] else 0.0
-        return self._known[key]
-
-    def gains_with(self, child: int, parents: Iterable[int], extras: Ints) -> Floats:
-        """The gain with each one of ``extras`` as a further parent."""
-        rows, family = self.rows, np.array([[child, *sorted(parents)]], np.int32)
-        stride, (_, size) = strides_and_starts(rows.n_states, family)
-        where, gains = np.empty(len(rows.weights), np.int64), np.empty(len(extras))
-        find_cells(rows.states, family[0], stride[0], 0, 0, len(where), where)
-        n_child, most = int(rows.n_states[child]), int(size * rows.n_states[extras].max(initial=1, where=extras >= 0))
-
-        def work(start: int, stop: int) -> None:
-            room = np.empty(most), np.empty(n_child)
-            _fill_gains(rows, where, size, extras[start:stop], self._prior, *room, gains[start:stop])
-
-        parallel_ranges(work, len(extras), 1_000_000 // (len(where) + most), self.n_jobs)
-        return gains
-
-
-@kernel
-def _fill_gains(
-    rows: Rows, where: Longs, size: int, extras: Ints, prior: float, counts: Floats, margin: Floats, out: Floats
-) -> None:
-    weights = rows.weights
-    for place in range(extras.size):
-        extra = extras[place]
-        n_cells, step = (size, 0) if extra == NONE else (size * rows.n_states[extra], size)
-        column = rows.states[max(0, extra)]
-        for cell in range(n_cells):
-            counts[cell] = 0.0
-        for row in range(where.size):
-            cell = where[row] + column[row] * step  # Negative if anything is missing.
-            if cell >= 0:
-                counts[cell] += weights[row]
-        for state in range(margin.size):
-            margin[state] = 0.0
-        for first in range(0, n_cells, margin.size):
-            for state in range(margin.size):
-                margin[state] += counts[first + state]
-        out[place] = _score(counts, n_cells, margin.size, prior) - _score(margin, margin.size, margin.size, prior)
-
-
-@inline
-def _score(counts: Floats, n_cells: int, n_states: int, prior: float) -> float:
-    """BDeu with ``prior`` rows, or BIC if that is 0."""
-    score, n_rows, n_settings = 0.0, 0.0, n_cells // n_states
-    for first in range(0, n_cells, n_states):
-        whole = 0.0
-        for cell in range(first, first + n_states):
-            score += log_rising(prior / n_cells, counts[cell]) if prior else n_log_n(counts[cell])
-            whole += counts[cell]
-        score -= log_rising(prior / n_settings, whole) if prior else n_log_n(whole)
-        n_rows += whole
-    return score if prior else score - math.log(max(2.0, n_rows)) / 2 * n_settings * (n_states - 1)
-
-
 def candidate_pairs(source: Source, max_cells: int) -> Ints:
     """Every pair of variables; or among very many variables, the pairs that are among either one's few best."""
+    if len(source.n_states) > MAX_SEARCHED_VARIABLES:
+        raise DataError(
+            f"The table has {len(source.n_states):,} columns, over the limit of {MAX_SEARCHED_VARIABLES:,} for a "
+            "search. Select fewer, or give the structure."
+        )
     if len(source.n_states) <= _ALL_PAIRS_UP_TO:
         return np.column_stack(np.triu_indices(len(source.n_states), 1)).astype(np.int32)
     pairs, _, amounts = pair_information(source, np.argsort(-relevance(source), kind="stable"), max_cells)
@@ -116,6 +57,7 @@ class _Graph:
     def __init__(self, scorer: Scorer, rules: Rules, pairs: Ints, sizes: Longs, max_cells: int) -> None:
         n = len(sizes)
         self.scorer, self.sizes, self.max_cells = scorer, sizes, max_cells
+        self.n_jobs = scorer.n_jobs if len(scorer.rows.weights) > 5000 else 1  # Short columns hold the GIL.
         self.max_parents = MAX_PARENTS if rules.max_parents is None else rules.max_parents
         keys = np.unique(np.concatenate([pairs @ np.array([1, n]), pairs @ np.array([n, 1])]))
         self.child, self.parent = np.divmod(keys, n)
@@ -125,6 +67,8 @@ class _Graph:
         self.present = np.zeros(len(keys), np.bool_)
         self.change = np.empty(len(keys))
         """What adding the arc, or removing it if it is there, would do to the score."""
+        self.alone = np.zeros(len(keys))
+        """The same at the start of the search."""
         self.reaches = np.eye(n, dtype=np.bool_)
         self._changes: dict[tuple[int, bytes], Floats] = {}
 
@@ -133,6 +77,10 @@ class _Graph:
 
     def parents(self, child: int) -> list[int]:
         return self.parent[self.arcs_into(child)][self.present[self.arcs_into(child)]].tolist()
+
+    def children(self, parent: int) -> list[int]:
+        arcs = self.arcs_into(parent)
+        return self.parent[arcs][self.present[self.mirror[arcs]]].tolist()
 
     def find(self, parent: int, child: int) -> int:
         return int(self.first_arc[child] + np.searchsorted(self.parent[self.arcs_into(child)], parent))
@@ -145,8 +93,7 @@ class _Graph:
         self.present[arc] = False
         ancestors = np.flatnonzero(self.reaches[:, self.parent[arc]])
         for variable in ancestors[np.argsort(self.reaches[ancestors].sum(axis=1))].tolist():  # Children first.
-            arcs = self.arcs_into(variable)
-            self.reaches[variable] = self.reaches[self.parent[arcs][self.present[self.mirror[arcs]]]].any(axis=0)
+            self.reaches[variable] = self.reaches[self.children(variable)].any(axis=0)
             self.reaches[variable, variable] = True
 
     def rescore(self, child: int) -> None:
@@ -159,28 +106,66 @@ class _Graph:
             extras = (
                 free & ~present & (self.sizes[others] <= self.max_cells // size) & (len(parents) < self.max_parents)
             )
-            gains[extras] = self.scorer.gains_with(child, parents, others[extras].astype(np.int32))
+            gains[extras] = self.scorer.gains_with(child, parents, others[extras])
             gains[free & present] = [
                 self.scorer.gain(child, parents - {other}) for other in others[free & present].tolist()
             ]
             self._changes[key] = gains - self.scorer.gain(child, parents)
         self.change[arcs] = self._changes[key]
 
-    def best_move(self, barred: Flags, tie: float) -> tuple[float, list[int]]:
-        """The change in score, and the arcs to switch: one, or two to reverse the first."""
+    def best_move(self, tie: float) -> list[int]:
+        """The arcs to switch: one, two to reverse the first, or none if nothing helps."""
         closes_cycle = self.reaches[self.child, self.parent] & ~self.present
-        single = np.where(barred | closes_cycle, -np.inf, self.change)
-        there = np.flatnonzero(self.present & ~barred)
+        single = np.where(closes_cycle, -np.inf, self.change)
+        there = np.flatnonzero(self.present)
         changes = np.concatenate([single, self.change[there] + self.change[self.mirror[there]]])
-        while (best := changes.max(initial=-np.inf)) > -np.inf:
-            move = int(np.argmax(changes >= best - tie))
+        while (best := changes.max(initial=-np.inf)) > tie:
+            move = int(np.argmax(changes >= best - tie / 2))
             if move < len(single):
-                return changes[move], [move]
+                return [move]
             arc = int(there[move - len(single)])
             if np.count_nonzero(self.reaches[self.parent[arc], self.parents(self.child[arc])]) == 1:  # No other path.
-                return changes[move], [arc, int(self.mirror[arc])]
+                return [arc, int(self.mirror[arc])]
             changes[move] = -np.inf
-        return -np.inf, []
+        return []
+
+    def rescore_all(self) -> None:
+        parallel_map(self.rescore, range(len(self.sizes)), self.n_jobs)
+
+    def climb(self, tie: float) -> None:
+        while arcs := self.best_move(tie):
+            checkpoint()
+            for arc in arcs:
+                (self.remove if self.present[arc] else self.add)(arc)
+                self.rescore(int(self.child[arc]))
+
+    def redraw(self, parents: list[list[int]]) -> None:
+        self.present[:], self.reaches = False, np.eye(len(parents), dtype=np.bool_)
+        for child, own in enumerate(parents):
+            for parent in own:
+                self.add(self.find(parent, child))
+        self.rescore_all()
+
+    def candidates(self, child: int) -> tuple[list[int], int]:
+        """Its parents, children, mates and strongest partners, and how many of the first of them are required."""
+        arcs, children = self.arcs_into(child), self.children(child)
+        others, present, fixed = self.parent[arcs].tolist(), self.present[arcs].tolist(), self.fixed[arcs].tolist()
+        alone = self.alone[arcs]
+        related = {other for own in children for other in self.parents(own)}
+        related.update(others[place] for place in np.argsort(-alone, kind="stable")[:_STRONGEST] if alone[place] > 0)
+        ranks = sorted(
+            (not (there and bound), not there, other not in children, -gain, other)
+            for other, there, bound, gain in zip(others, present, fixed, alone.round(6).tolist(), strict=True)
+            if there or (not bound and (other in children or other in related))
+        )
+        chosen: list[int] = []
+        n_patterns = int(self.scorer.rows.n_states[child]) + 1
+        for *_, other in ranks:
+            grown = n_patterns * (int(self.scorer.rows.n_states[other]) + 1)
+            if grown > _MOST_PATTERNS or len(chosen) == _MOST_CANDIDATES:
+                break
+            chosen, n_patterns = [*chosen, other], grown
+        return chosen, sum(not rank[0] for rank in ranks)
 
 
 def search(
@@ -199,31 +184,39 @@ def search(
         arc = graph.find(parent, child)
         if not (graph.fixed[arc] or graph.reaches[child, parent]) and len(graph.parents(child)) < graph.max_parents:
             graph.add(arc)
+    tie, everyone = 1e-10 * scorer.rows.weights.sum(), range(len(sizes))
+    known: dict[tuple[int, ...], tuple[list[int], Floats]] = {}
+
+    def total(parents: list[list[int]]) -> float:
+        return sum(scorer.gain(child, own) for child, own in enumerate(parents))
+
     with progress.task("Searching for arcs", 0):
-        for child in range(len(sizes)):
-            graph.rescore(child)
-        graph.present = _climb(graph, tie=1e-10 * scorer.rows.weights.sum())
-    return [graph.parents(child) for child in range(len(sizes))]
+        graph.rescore_all()
+        graph.alone = graph.change.copy()
+        graph.climb(tie)
+        for _ in range(_ROUNDS):
+            reordered = _reordered(graph, known, tie)
+            if total(reordered) <= total([graph.parents(child) for child in everyone]) + tie:
+                break
+            graph.redraw(reordered)
+            graph.climb(tie)
+    return [graph.parents(child) for child in everyone]
 
 
-def _climb(graph: _Graph, tie: float) -> Flags:
-    """Take the best move until none helps. Then go on without undoing recent moves, while that finds better."""
-    best, behind, n_idle = graph.present.copy(), 0.0, 0
-    touched, turn = np.full(len(best), -_TENURE), 0
-    while n_idle < min(_PATIENCE, len(best)):
-        checkpoint()
-        change, arcs = graph.best_move(np.zeros(len(best), np.bool_), tie)
-        if change <= behind + tie:
-            change, arcs = graph.best_move(touched > turn - _TENURE, tie)
-        if not arcs:
-            break
-        turn += 1
-        for arc in arcs:
-            (graph.remove if graph.present[arc] else graph.add)(arc)
-            graph.rescore(int(graph.child[arc]))
-        behind, n_idle = behind - change, n_idle + 1
-        if change <= tie:
-            touched[[arcs[0], graph.mirror[arcs[0]]]] = turn
-        if behind < -tie:
-            best, behind, n_idle = graph.present.copy(), 0.0, 0
-    return best
+def _reordered(graph: _Graph, known: dict[tuple[int, ...], tuple[list[int], Floats]], tie: float) -> list[list[int]]:
+    """Each variable's parents after a search over orders, in which it chooses among its neighbours in ``graph``."""
+
+    def choices(child: int) -> tuple[list[int], Floats]:
+        own, n_required = graph.candidates(child)
+        if n_required > len(own):
+            return [], np.array([-np.inf])
+        if (key := (child, *sorted(own))) not in known:
+            gains = graph.scorer.subset_gains(child, own, n_required, graph.sizes, graph.max_cells)
+            gains[np.bitwise_count(np.arange(len(gains))) > graph.max_parents] = -np.inf
+            known[key] = own[: len(gains).bit_length() - 1], gains
+        return known[key]
+
+    candidates, gains = zip(*parallel_map(choices, range(len(graph.sizes)), graph.n_jobs), strict=True)
+    if any(own.max() == -np.inf for own in gains):  # The required arcs alone are too much to try.
+        return [graph.parents(child) for child in range(len(graph.sizes))]
+    return best_parents(candidates, gains, np.argsort(graph.reaches.sum(axis=0), kind="stable").tolist(), tie)

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 
 from rulewood.learn.bayes.arcs import named_rules, parent_lists
 from rulewood.learn.bayes.counting import Rows, Source
-from rulewood.learn.bayes.search import Rules, Scorer, candidate_pairs, search
+from rulewood.learn.bayes.scores import Scorer
+from rulewood.learn.bayes.search import Rules, candidate_pairs, search
 from rulewood.learn.bayes.tables import Graph, Node, Smoothing, assemble, count_nodes, estimate
 from rulewood.learn.bayes.width import WidthGuard, cells_allowed
 from rulewood.learn.result import Learned
@@ -80,7 +81,9 @@ def _searched(
     target, n_states = len(rows.n_states), rows.n_states.tolist()
     pairs = candidate_pairs(source, max_cells)
     with_class = np.vstack([rows.states, rows.labels]), np.append(rows.n_states, np.int32(rows.n_classes))
-    scorer = Scorer(rows._replace(states=with_class[0], n_states=with_class[1]), rules, n_jobs)
+    scorer = Scorer(
+        rows._replace(states=with_class[0], n_states=with_class[1]), rules.criterion, rules.equivalent_rows, n_jobs
+    )
     found = search(
         scorer, rules, pairs, np.array([*n_states, 1]), max_cells, [(target, child) for child in range(target)]
     )
