@@ -11,7 +11,7 @@ from rulewood.learn.bayes.counting import Rows, Source
 from rulewood.learn.bayes.dependent import learn_aode, learn_tan
 from rulewood.learn.bayes.discretise import MAX_BINS, learn_variables
 from rulewood.learn.bayes.kdb import learn_kdb
-from rulewood.learn.bayes.naive import count_naive_bayes, design_naive_bayes, learn_naive_bayes, naive_bayes_from
+from rulewood.learn.bayes.naive import Design, count_naive_bayes, design_naive_bayes, naive_bayes_from
 from rulewood.learn.bayes.search import Rules
 from rulewood.learn.bayes.searched import learn_bayes_net
 from rulewood.learn.bayes.tables import Smoothing
@@ -60,9 +60,15 @@ class NaiveBayesClassifier(_BayesClassifier):
         gets the prior.
     numeric : {"binned", "gaussian", "kernel"}
         Numbers and dates are binned by Fayyad and Irani's rule, or get a normal or a kernel density in each class.
+    min_bins : int
+        Where the rule gives a column fewer bins, its heaviest are halved. A column of one bin is not used.
     """
 
-    allowed: ClassVar[dict[str, Allowed]] = {"alpha": _ALPHA, "numeric": one_of("binned", "gaussian", "kernel")}
+    allowed: ClassVar[dict[str, Allowed]] = {
+        "alpha": _ALPHA,
+        "numeric": one_of("binned", "gaussian", "kernel"),
+        "min_bins": whole(1, MAX_BINS),
+    }
     _early: Dataset | None = None
 
     def __init__(
@@ -70,6 +76,7 @@ class NaiveBayesClassifier(_BayesClassifier):
         *,
         alpha: float = 1.0,
         numeric: str = "binned",
+        min_bins: int = 1,
         class_weight: Any = None,
         costs: Any = None,
         categorical_features: Any = None,
@@ -77,13 +84,19 @@ class NaiveBayesClassifier(_BayesClassifier):
     ) -> None:
         self.alpha = alpha
         self.numeric = numeric
+        self.min_bins = min_bins
         self.class_weight = class_weight
         self.costs = costs
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
     def learn(self, data: Dataset) -> Learned:
-        return learn_naive_bayes(data, alpha=self.alpha, numeric=self.numeric, n_jobs=self.n_jobs)
+        design = self.design(data)
+        return naive_bayes_from(count_naive_bayes(data, design, self.n_jobs), design, data.schema, self.alpha)
+
+    def design(self, data: Dataset) -> Design:
+        """Choose the bins, from all the rows or a sample."""
+        return design_naive_bayes(data, self.numeric, int(self.min_bins), self.n_jobs)
 
     def fit_encoded(self, data: Dataset) -> Self:
         vars(self).pop("_early", None)
@@ -98,10 +111,10 @@ class NaiveBayesClassifier(_BayesClassifier):
         self.check_parameters()
         batch, early = self._batch(X, y, classes, sample_weight), None
         if self._early is None and self.__sklearn_is_fitted__():
-            counts, design = streaming.add_batch(self.model_, batch, self.numeric, self.n_jobs)
+            counts, design = streaming.add_batch(self.model_, batch, self.numeric, self.min_bins, self.n_jobs)
         else:
             rows = batch if self._early is None else streaming.joined(self._early, batch)
-            design = design_naive_bayes(rows.reweighted(targets.on_row_scale(rows.weights)), self.numeric, self.n_jobs)
+            design = self.design(rows.reweighted(targets.on_row_scale(rows.weights)))
             counts = count_naive_bayes(rows, design, self.n_jobs)
             has_bins = self.numeric != "gaussian" and not rows.schema.n_levels.all()
             early = replace(rows, shared={}) if has_bins and rows.n_rows < streaming.EARLY_ROWS else None

@@ -1,5 +1,6 @@
 """From summed scores to outputs."""
 
+from functools import reduce
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -10,9 +11,14 @@ Link: TypeAlias = Literal["identity", "logistic", "softmax"]
 """``logistic`` takes one score, the log odds of the second class."""
 
 
+def _by_row(operation: np.ufunc, scores: Floats) -> Floats:
+    """Reduce each row to a column. NumPy is slow along a short last axis."""
+    return (reduce(operation, scores.T) if scores.shape[1] < 8 else operation.reduce(scores, axis=1))[:, None]
+
+
 def log_softmax(scores: Floats) -> Floats:
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    shifted = scores - _by_row(np.maximum, scores)
+    return shifted - np.log(_by_row(np.add, np.exp(shifted)))
 
 
 def apply_link(link: Link, scores: Floats) -> Floats:
@@ -21,5 +27,5 @@ def apply_link(link: Link, scores: Floats) -> Floats:
     if link == "logistic":
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(np.hstack([scores, -scores])))
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds = np.exp(scores - _by_row(np.maximum, scores))
+    return odds / _by_row(np.add, odds)

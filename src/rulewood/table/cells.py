@@ -77,6 +77,11 @@ def as_coded(cells: Cells) -> Coded:
     """Treat any column's distinct values as levels."""
     if isinstance(cells, Coded):
         return cells
+    is_whole = cells.kind == "number" and cells.numbers.dtype.kind in "iu" and cells.gaps is None
+    if is_whole and cells.numbers.size and 0 <= cells.numbers.min() <= cells.numbers.max() < 2**16:  # Most labels.
+        small = cells.numbers.astype(np.intp, copy=False)
+        seen = np.bincount(small) > 0
+        return Coded((np.cumsum(seen, dtype=np.int32) - 1).take(small), np.flatnonzero(seen).tolist())
     known = ~np.isnan(cells.floats())
     numbers = cells.numbers[known]
     codes = np.full(len(known), -1, dtype=np.int32)

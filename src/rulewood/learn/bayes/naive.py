@@ -41,7 +41,9 @@ class NaiveCounts:
 
 def design_naive_bayes(data: Dataset, numeric: str, min_bins: int, n_jobs: int | None = None) -> Design:
     if numeric == "binned":
-        return Design(with_edges(data, learn_edges(data, min_bins=min_bins, n_jobs=n_jobs)), np.empty(0, np.int32), None)
+        return Design(
+            with_edges(data, learn_edges(data, min_bins=min_bins, n_jobs=n_jobs)), np.empty(0, np.int32), None
+        )
     measured = data.usable_columns[data.schema.n_levels[data.usable_columns] == 0]
     edges = learn_edges(data, min_bins=N_KERNELS, supervised=False, n_jobs=n_jobs) if numeric == "kernel" else None
     return Design(with_edges(data, {}), measured, edges)
@@ -83,8 +85,3 @@ def _record(counts: NaiveCounts, design: Design, schema: Schema) -> dict[str, Fl
                 edges = design.kernel_edges.get(column, ())
                 row[: len(edges)] = edges
     return {"importances": as_shares(information), **record}
-
-
-def learn_naive_bayes(data: Dataset, *, alpha: float, numeric: str, min_bins: int, n_jobs: int | None = None) -> Learned:
-    design = design_naive_bayes(data, numeric, min_bins, n_jobs)
-    return naive_bayes_from(count_naive_bayes(data, design, n_jobs), design, data.schema, alpha)

@@ -82,7 +82,9 @@ def blank_columns(model: Model) -> set[int]:
     return set(range(len(model.schema.columns))) - counted
 
 
-def add_batch(model: Model, batch: Dataset, numeric: str, n_jobs: int | None) -> tuple[NaiveCounts, Design]:
+def add_batch(
+    model: Model, batch: Dataset, numeric: str, min_bins: int, n_jobs: int | None
+) -> tuple[NaiveCounts, Design]:
     """The model's counts and an aligned batch's, added under the model's bins. A column without any may gain some."""
     network = model.shape
     if not isinstance(network, Network) or network.counts is None or not network.is_naive:
@@ -92,7 +94,7 @@ def add_batch(model: Model, batch: Dataset, numeric: str, n_jobs: int | None) ->
             f"numeric was {_numeric_of(model, network, numeric)!r} for the earlier rows. Keep it, or call fit."
         )
     blank = np.intersect1d(batch.usable_columns, list(blank_columns(model))).astype(np.int32)
-    fresh = design_naive_bayes(replace(batch, shared={"usable": blank}), numeric, n_jobs)
+    fresh = design_naive_bayes(replace(batch, shared={"usable": blank}), numeric, min_bins, n_jobs)
     known = [v._replace(n_states=max(v.n_states, int(batch.schema.n_levels[v.column]))) for v in network.variables]
     variables = Variables.of(sorted([*known, *fresh.variables], key=lambda variable: variable.column))
     measured = model.record.get("measured", np.empty(0))
