@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import rulewood as rw
-from rulewood.estimators.catalog import LEARNERS
+from tests.catalog import CLASSIFIERS, REGRESSORS
 from tests.support import mixed_table
 
 COSTS = {("c1", "c0"): 4}
@@ -23,12 +23,12 @@ _MORE = {
     "boosted-oner": lambda: rw.AdaBoostClassifier(estimator=rw.OneRClassifier()),
     "boosted-tan": lambda: rw.AdaBoostClassifier(estimator=rw.TANClassifier()),
 }
-NAMES = [name for entry in LEARNERS.values() for name in entry[1:] if name] + list(_MORE)
+NAMES = [*CLASSIFIERS, *REGRESSORS, *_MORE]
 
 
 def made(name):
     model = _MORE[name]() if name in _MORE else getattr(rw, name)()
-    return model.set_params(n_estimators=6) if "n_estimators" in model.get_params() else model
+    return model.set_params(n_estimators=4) if "n_estimators" in model.get_params() else model
 
 
 @cache

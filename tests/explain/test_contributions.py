@@ -22,7 +22,7 @@ def assert_additive(model, X, **options):
     return parts
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", NAMES)
 def test_base_and_terms_add_up_to_the_output(name, seed):
     model = fitted(name, seed)

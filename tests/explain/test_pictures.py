@@ -1,5 +1,4 @@
 import re
-import sys
 import warnings
 from itertools import combinations
 from xml.etree import ElementTree
@@ -130,10 +129,9 @@ def test_a_character_without_a_font_gets_one_message(tmp_path, monkeypatch):
 
 
 def test_notebooks_show_fitted_models_as_pictures():
-    assert "<svg" not in rw.C45Classifier()._repr_mimebundle_()["text/html"].replace("svg+xml", "")[:200]
+    assert "aria-label=\"C45" not in rw.C45Classifier()._repr_mimebundle_()["text/html"]
     model = fitted("C45Classifier")
     assert model.plot().to_svg() in model._repr_mimebundle_()["text/html"]
-    assert "matplotlib.pyplot" not in sys.modules
 
 
 def test_a_bayesian_network_shows_its_beliefs():

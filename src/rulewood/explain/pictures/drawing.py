@@ -92,6 +92,7 @@ def text(
     labels: list[Mark] = [
         Label(align * width, (number * _LINE_HEIGHT + 1) * size, line, size, colour, bold, align, in_full)
         for number, line in enumerate(shown)
+        if line
     ]
     return Drawing(width, len(shown) * _LINE_HEIGHT * size, labels)
 

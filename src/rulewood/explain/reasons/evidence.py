@@ -16,7 +16,7 @@ from rulewood.runtime.arrays import Floats, Longs
 
 _MOST_FOR, _MOST_AGAINST = 3, 2
 MOST_LEAVES_FOR_SHAPLEY = 100_000
-"""Shapley values visit every leaf for every row: at this size, about a millisecond a row."""
+"""Shapley values visit every leaf for every row: at this size, some milliseconds a row."""
 
 
 class Evidence(NamedTuple):

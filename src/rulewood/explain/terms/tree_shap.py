@@ -10,6 +10,7 @@ branches will do, and a value that spreads has ``one == zero``. Every row visits
 one walk and the arithmetic runs in vector registers.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,10 @@ from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import checkpoint, parallel_map, thread_count
 
-_MOST_LANES = 128
+_FEWEST_LANES, _MOST_LANES = 8, 128
 _CELLS_FOR_A_THREAD = 2**22
 _NODES_IN_A_CALL = 50_000
+_quadrature = cache(np.polynomial.legendre.leggauss)
 
 
 class _Trees(NamedTuple):
@@ -66,7 +68,7 @@ class TreeShap:
         depths = np.maximum.reduceat(forest.depths, forest.roots).astype(np.int64)
         n_points = np.maximum(1, (np.minimum(depths, len(forest.used_columns())) + 1) // 2)
         sizes, rule = np.unique(n_points, return_inverse=True)
-        points, weights = np.hstack([np.polynomial.legendre.leggauss(size) for size in sizes])
+        points, weights = np.hstack([_quadrature(size) for size in sizes.tolist()])
         rules = (n_points, (np.cumsum(sizes) - sizes)[rule], (points + 1) / 2, weights / 2)
         self.trees = _Trees(forest.roots, forest.first_score, forest.values, *rules)
         self.n_depths, self.n_points = int(depths.max()) + 1, int(sizes[-1])
@@ -77,6 +79,8 @@ class TreeShap:
         terms = np.empty((n_rows, n_columns, len(forest.bias)))
         most = _CELLS_FOR_A_THREAD // (2 * self.n_depths * self.n_points + n_columns * len(forest.bias))
         n_lanes = max(1, min(_MOST_LANES, most, -(-n_rows // thread_count(n_jobs))))
+        n_lanes = n_lanes if n_lanes >= _FEWEST_LANES else 1
+        add = _add_trees if n_lanes > 1 else _add_trees_for_one_row
         stretch = n_lanes * max(1, min(16, 2_000 // len(forest.split)))
 
         def explain(first: int) -> None:
@@ -85,7 +89,7 @@ class TreeShap:
                 out[:], size = 0, min(n_lanes, n_rows - start)
                 for trees in zip(self.calls, self.calls[1:], strict=False):
                     checkpoint()
-                    _add_trees(forest.nodes, forest.splits, self.trees, *trees, values, start, size, walk, out)
+                    add(forest.nodes, forest.splits, self.trees, *trees, values, start, size, walk, out)
                 terms[start : start + size] = out[:, :, :size].transpose(2, 0, 1)
 
         parallel_map(explain, range(0, n_rows, stretch), n_jobs if n_rows * len(forest.split) > 50_000 else 1)
@@ -110,6 +114,23 @@ class TreeShap:
 
 
 @kernel
+def _add_trees_for_one_row(
+    nodes: Nodes,
+    splits: Splits,
+    trees: _Trees,
+    first: int,
+    stop: int,
+    values: Floats,
+    start: int,
+    size: int,
+    walk: _Walk,
+    out: Floats,
+) -> None:
+    """With the size a constant, the loops over lanes compile away."""
+    _add_trees(nodes, splits, trees, first, stop, values, start, 1, walk, out)
+
+
+@inline
 def _add_trees(
     nodes: Nodes,
     splits: Splits,
