@@ -29,6 +29,8 @@ def ensemble_picture(model: Model, shape: Forest | Committee, max_columns: int) 
     size, size_unit = shape.size()
     sizes = f"{counted(n_members, unit)}, {size:,} {size_unit}, {counted(model.totals.sum(), 'training row')}"
     notes = [] if panels[1].marks else ["Train with oob_score=True to see the error as members are added."]
+    if "errors" in model.record:
+        notes.append("Each round stresses the rows that earlier ones got wrong, so a member's own error tends to rise.")
     return page(beside(panels, 36, LEFT), title_of(model), sizes, notes=notes)
 
 

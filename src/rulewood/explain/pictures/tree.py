@@ -41,6 +41,7 @@ def tree_picture(
     body = laid_out(twigs, direction) if direction else fittest(laid_out(twigs, "down"), laid_out(twigs, "right"))
     n_hidden = tree.n_leaves - sum(not tree.children(node) for node in {0}.union(*shown.values()))
     notes = ["A branch is as wide as its share of the training rows."] * bool(shown)
+    notes += ["A bar places the mean between the least and the greatest in the tree."] * model.schema.is_regression
     notes += missing_value_notes(tree, painter.plain)
     notes += [f"{CUT} {n_hidden:,} of {tree.n_leaves:,} leaves are not shown."] * bool(n_hidden)
     sizes = f"{counted(tree.n_leaves, 'leaf', 'leaves')}, {counted(tree.weight[0], 'training row')}"
