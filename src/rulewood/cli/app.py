@@ -13,6 +13,7 @@ from rulewood.cli import terminal
 from rulewood.cli.check import check
 from rulewood.cli.compare import compare
 from rulewood.cli.evaluate import evaluate
+from rulewood.cli.export import export
 from rulewood.cli.predict import predict
 from rulewood.cli.query import query
 from rulewood.cli.show import show
@@ -26,6 +27,7 @@ COMMANDS: list[Callable[..., None]] = [
     evaluate,
     check,
     compare,
+    export,
     query,
 ]
 

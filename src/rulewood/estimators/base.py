@@ -1,5 +1,6 @@
 """What all estimators share. A subclass adds its parameters, their allowed values and ``learn``."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from rulewood.estimators.checks import COMMON, Allowed
+from rulewood.estimators.deploying import Deploys, outputs_of_row
 from rulewood.estimators.explaining import Explains
 from rulewood.learn.result import Learned
 from rulewood.models.decision import cost_matrix
@@ -20,7 +22,7 @@ from rulewood.table.frames import is_pandas, result_frame
 from rulewood.table.schema import Schema
 
 
-class Estimator(Explains, BaseEstimator):
+class Estimator(Deploys, Explains, BaseEstimator):
     """All fitted state is in ``model_``; the other fitted attributes are views of it, so they survive ``save``."""
 
     allowed: ClassVar[dict[str, Allowed]] = {}
@@ -135,6 +137,11 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Floats:
         """One column for each of ``classes_``. Costs do not change them."""
         return self._outputs(X)
+
+    def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
+        """``predict_proba`` for one row as ``predict_one`` takes it, by class."""
+        model = self._fitted()
+        return dict(zip(model.schema.classes, outputs_of_row(model, row)[0].tolist(), strict=True))
 
     def predict_log_proba(self, X: Any) -> Floats:
         model = self._fitted()

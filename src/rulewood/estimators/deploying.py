@@ -55,15 +55,8 @@ class Deploys:
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """``predict`` for one row, given by column name with None for a missing value. Threads may share the model."""
         model = self._fitted()
-        outputs = _outputs(model, row)
+        outputs = outputs_of_row(model, row)
         return model.schema.classes[model.decide(outputs)[0]] if model.schema.classes else outputs.item()
-
-
-class DeploysClasses(Deploys):
-    def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
-        """``predict_proba`` for one row, by class."""
-        model = self._fitted()
-        return dict(zip(model.schema.classes, _outputs(model, row)[0].tolist(), strict=True))
 
 
 class _RowReader:
@@ -97,14 +90,16 @@ class _RowReader:
 def _encoded(column: Column, value: Any) -> float:
     cell = encode_cell(column, value)
     if math.isnan(cell) and column.is_category and column.lists_all_levels and not is_null(value):
-        notice(f"Levels unseen in training count as missing: column {column.name!r} has one.")  # Python keeps each text.
+        notice(
+            f"Levels unseen in training count as missing: column {column.name!r} has one."
+        )  # Python keeps each text.
     return cell
 
 
 _READERS: WeakKeyDictionary[Model, _RowReader] = WeakKeyDictionary()
 
 
-def _outputs(model: Model, row: Mapping[str, Any]) -> Floats:
+def outputs_of_row(model: Model, row: Mapping[str, Any]) -> Floats:
     reader = _READERS.get(model) or _READERS.setdefault(model, _RowReader(model))
     if type(row) is not dict:
         if not hasattr(row, "keys"):

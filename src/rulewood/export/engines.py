@@ -52,41 +52,34 @@ def engine_for(to: str, dialect: str = "duckdb") -> Engine:
     return engine
 
 
-def _duckdb(model: Model, query: str) -> Run:
-    duckdb = import_extra("duckdb", "sql")
-
-    def run(rows: pl.DataFrame) -> Answers:
-        with duckdb.connect(config={"temp_directory": ""}) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            connection.register("_stream", SimpleNamespace(__arrow_c_stream__=rows.__arrow_c_stream__))
-            connection.execute(f"CREATE TABLE {TABLE} AS FROM _stream")
-            return Answers.of(connection.execute(query).fetchall())
-
-    return run
+def on_database(name: str, query: Callable[[str, pl.DataFrame], list[Any]]) -> Engine:
+    """``query`` loads the rows as ``TABLE``, and returns the rows of a SELECT."""
+    return Engine(name, lambda model, text: lambda rows: Answers.of(query(text, rows)), 1e-9)
 
 
-def sqlite_cells(rows: pl.DataFrame) -> pl.DataFrame:
-    """SQLite keeps dates and times as ISO text, and has no durations."""
+def query_duckdb(query: str, rows: pl.DataFrame) -> list[Any]:
+    with import_extra("duckdb", "sql").connect(config={"temp_directory": ""}) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        stream = SimpleNamespace(__arrow_c_stream__=rows.__arrow_c_stream__)  # The frame itself would need pyarrow.
+        connection.register("_stream", stream)
+        connection.execute(f"CREATE TABLE {TABLE} AS FROM _stream")
+        return connection.execute(query).fetchall()
 
+
+def query_sqlite(query: str, rows: pl.DataFrame) -> list[Any]:
     def stored(cells: pl.Series) -> pl.Series:
+        """It keeps dates and times as ISO text, and has no durations."""
         if cells.dtype == pl.Duration:
             return cells.dt.total_microseconds()
         if cells.dtype.is_decimal():
             return cells.cast(pl.Float64)
         return cells.dt.to_string("iso") if cells.dtype.is_temporal() else cells
 
-    return pl.DataFrame([stored(cells) for cells in rows])
-
-
-def _sqlite(model: Model, query: str) -> Run:
-    def run(rows: pl.DataFrame) -> Answers:
-        with closing(sqlite3.connect(":memory:")) as connection:
-            connection.execute(f"CREATE TABLE {TABLE} ({', '.join(map(DIALECTS['sqlite'].name, rows.columns))})")
-            marks = ", ".join("?" * rows.width)
-            connection.executemany(f"INSERT INTO {TABLE} VALUES ({marks})", sqlite_cells(rows).iter_rows())
-            return Answers.of(connection.execute(query).fetchall())
-
-    return run
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute(f"CREATE TABLE {TABLE} ({', '.join(map(DIALECTS['sqlite'].name, rows.columns))})")
+        insert = f"INSERT INTO {TABLE} VALUES ({', '.join('?' * rows.width)})"
+        connection.executemany(insert, pl.DataFrame([stored(cells) for cells in rows]).iter_rows())
+        return connection.execute(query).fetchall()
 
 
 def _python(model: Model, source: str) -> Run:
@@ -162,8 +155,8 @@ def _pmml(model: Model, text: str) -> Run:
 
 
 ENGINES = {
-    "duckdb": Engine("DuckDB", _duckdb, 1e-9),
-    "sqlite": Engine("SQLite", _sqlite, 1e-9),
+    "duckdb": on_database("DuckDB", query_duckdb),
+    "sqlite": on_database("SQLite", query_sqlite),
     "python": Engine("Python", _python, 1e-9),
     "onnx": Engine("ONNX Runtime", _onnx, 1e-6),
     "pmml": Engine("JPMML-Evaluator", _pmml, 1e-6),

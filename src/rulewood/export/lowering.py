@@ -80,7 +80,7 @@ def lower(model: Model, max_nesting: int) -> Program:
         results = lowering.outputs(model.shape)
         if labels:
             results = lowering.defined("p", results)
-            results.insert(0, lowering.decision(results, model.costs, labels))
+            results = [lowering.decision(results, model.costs, labels), *results]
     program.results = dict(zip(result_names(schema), results, strict=True))
     return program
 

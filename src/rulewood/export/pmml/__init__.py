@@ -106,7 +106,7 @@ class _Document:
         def leaf(number: float) -> tuple[list[str], dict[str, object]]:
             shares = zip(names, outputs[int(number) - 1].tolist(), strict=False)
             spread = [element("ScoreDistribution", value=name, recordCount=share) for name, share in shares]
-            return spread, {"id": number, "score": scores[int(number) - 1]}
+            return spread, {"id": f"leaf {number}", "score": scores[int(number) - 1]}
 
         probabilities = (
             element("OutputField", name=result, feature="probability", value=name, **DOUBLE)
@@ -153,7 +153,9 @@ class _Document:
     def _last(self, derived: dict[str, Expression], results: list[Ref]) -> str:
         fields = self.fields
         fields.uses = {}
-        defined = [element("DerivedField", fields.expression(v), name=fields.own(n), **DOUBLE) for n, v in derived.items()]
+        defined = [
+            element("DerivedField", fields.expression(v), name=fields.own(n), **DOUBLE) for n, v in derived.items()
+        ]
         answer = fields.name_of(results[0])
         output = self._output(
             element("OutputField", fields.expression(value), name=name, feature="transformedValue", **DOUBLE)

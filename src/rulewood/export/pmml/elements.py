@@ -22,7 +22,9 @@ from rulewood.models.condition import Condition
 from rulewood.runtime.errors import ExportError
 from rulewood.table.schema import Column, Schema
 
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"} | {c: f"&#{ord(c)};" for c in "\t\n\r"})
+_ESCAPES = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"} | {c: f"&#{ord(c)};" for c in "\t\n\r"}
+)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _PLAIN = re.compile(r'[^\s"\\]+( [^\s"\\]+)*')  # Evaluators disagree on how an Array holds any other text.
 _OPERATORS = {"<": "lessThan", "<=": "lessOrEqual", ">": "greaterThan", ">=": "greaterOrEqual"}
@@ -87,8 +89,9 @@ class Fields:
     def days(self) -> Iterable[str]:
         for name, column in zip(self.names.values(), self.columns, strict=True):
             if column.kind == "date":
-                since = apply("dateDaysSinceYear", element("FieldRef", field=column.name), constant(1970, "integer"))
-                yield element("DerivedField", since, name=name, **DOUBLE)
+                date = element("FieldRef", field=column.name)
+                since = apply("dateDaysSinceYear", date, constant(1970, "integer"))
+                yield element("DerivedField", apply("if", apply("isNotMissing", date), since), name=name, **DOUBLE)
 
     def predicate(self, test: Test) -> str:
         """For a tree's node, of a condition or several."""
@@ -134,7 +137,10 @@ class Fields:
         if isinstance(value, Lookup):
             entries, commonest = value.sparse()
             rows = [f"<row><key>{key}</key><value>{found}</value></row>" for key, found in entries]
-            table = element("FieldColumnPair", field=self.name_of(value.key), column="key"), element("InlineTable", *rows)
+            table = (
+                element("FieldColumnPair", field=self.name_of(value.key), column="key"),
+                element("InlineTable", *rows),
+            )
             return element("MapValues", *table, outputColumn="value", dataType="double", defaultValue=commonest)
         if isinstance(value, Constant):
             return constant(self.schema.classes.index(value.value))

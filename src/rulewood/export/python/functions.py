@@ -85,7 +85,9 @@ class Functions:
         return f"{known} or {missing}" if condition.or_missing else known
 
     def _if(self, conditions: Sequence[Condition]) -> str:
-        tests = [self._test(c) if len(conditions) == 1 or not c.or_missing else f"({self._test(c)})" for c in conditions]
+        tests = [
+            self._test(c) if len(conditions) == 1 or not c.or_missing else f"({self._test(c)})" for c in conditions
+        ]
         notes = [
             note
             for condition in conditions
@@ -174,7 +176,10 @@ class Functions:
             lines.append("scores = [score + density for score, density in zip(scores, densities)]")
             self.helpers.add("log_densities")
         if np.isinf(network.log_cells).any():
-            lines += [f"if max(scores) < {NEVER / 2}:  # Impossible in every class.", f"    scores = {log_prior(network).tolist()}"]
+            lines += [
+                f"if max(scores) < {NEVER / 2}:  # Impossible in every class.",
+                f"    scores = {log_prior(network).tolist()}",
+            ]
         lines.append("return softmax(dict(zip(CLASSES, scores)), CLASSES)")
         return self._function(name, lines, "states_of", "log_joint", "log_sum", "softmax")
 

@@ -235,7 +235,6 @@ DIALECTS = {
         quotes="``",
         values=_json_values,
         fence="LIMIT 18446744073709551615",
-        keeps_order=True,
         max_columns=1000,
         max_steps=60,
         max_name_bytes=255,

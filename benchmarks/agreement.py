@@ -1,0 +1,73 @@
+"""python -m benchmarks.agreement: run every learner's exports on the suite's sets, and count the disagreements.
+
+PostgreSQL and MariaDB take part if their addresses are set, as .ci/databases.sh does.
+"""
+
+import argparse
+import os
+import sys
+import time
+import warnings
+from collections import defaultdict
+
+import numpy as np
+
+from benchmarks.exports import ENGINES, SERVERS, agreement, hard_rows
+from benchmarks.tables import suite_names, suite_set
+from rulewood.estimators.catalog import LEARNERS, learner_class
+from rulewood.models.network import Network
+
+
+def fitted(learner: str, X, y, members: int | None):
+    estimator = learner_class(learner)(n_jobs=1)
+    if members and "n_estimators" in estimator.get_params():
+        estimator.set_params(n_estimators=members)
+    with warnings.catch_warnings(action="ignore"):
+        return estimator.fit(X, y).model_
+
+
+def is_supported(model, target: str) -> bool:
+    return target != "pmml" or not isinstance(model.shape, Network) or model.shape.is_naive
+
+
+def _options() -> argparse.Namespace:
+    at_hand = [name for name in ENGINES if name not in SERVERS or SERVERS[name] in os.environ]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", default=suite_names())
+    parser.add_argument("--learners", nargs="+", default=list(LEARNERS))
+    parser.add_argument("--engines", nargs="+", default=at_hand)
+    parser.add_argument("--train", type=int, default=300, help="the most rows to train on; 0 for all")
+    parser.add_argument("--score", type=int, default=100, help="the most rows to score, before the hard ones")
+    parser.add_argument("--members", type=int, default=5, help="of an ensemble; 0 for its default")
+    parser.add_argument("--thresholds", type=int, default=40, help="the most of one model; 0 for all")
+    parser.add_argument("--verbose", action="store_true", help="print each model's seconds in each engine")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options, results = _options(), defaultdict(list)
+    for name in options.sets:
+        X, y, _ = suite_set(name)
+        order = np.random.default_rng(0).permutation(len(y))
+        train, score = order[: options.train or None], order[-options.score :]
+        for learner in options.learners:
+            model, seconds = fitted(learner, X[train], y[train], options.members), []
+            rows = hard_rows(model, X[score], options.thresholds or None)
+            for target in filter(lambda target: is_supported(model, target), options.engines):
+                began = time.perf_counter()
+                results[target].append(found := agreement(model, target, rows))
+                seconds.append(f"{target} {time.perf_counter() - began:.1f}")
+                if found.n_mismatches:
+                    print(name, learner, found, file=sys.stderr, flush=True)
+            if options.verbose:
+                print(name, learner, *model.shape.size(), len(rows), "rows:", *seconds, file=sys.stderr, flush=True)
+    print("| engine | models | rows scored | mismatches | largest difference |\n" + "|---" * 5 + "|")
+    for found in results.values():
+        n_rows, n_wrong = sum(one.n_rows for one in found), sum(one.n_mismatches for one in found)
+        largest = max(one.largest_difference for one in found)
+        print(f"| {found[0].engine} | {len(found)} | {n_rows:,} | {n_wrong} | {largest:.1g} |")
+    sys.exit(any(one.n_mismatches for found in results.values() for one in found))
+
+
+if __name__ == "__main__":
+    main()
