@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.exports import ENGINES, SERVERS, agreement, hard_rows
 from benchmarks.tables import suite_names, suite_set
 from rulewood.estimators.catalog import LEARNERS, learner_class
+from rulewood.models.committee import Committee
 from rulewood.models.network import Network
 
 
@@ -27,7 +28,8 @@ def fitted(learner: str, X, y, members: int | None):
 
 
 def is_supported(model, target: str) -> bool:
-    return target != "pmml" or not isinstance(model.shape, Network) or model.shape.is_naive
+    shapes = model.shape.members if isinstance(model.shape, Committee) else [model.shape]
+    return target != "pmml" or all(shape.is_naive for shape in shapes if isinstance(shape, Network))
 
 
 def _options() -> argparse.Namespace:

@@ -70,13 +70,14 @@ def lower(model: Model, max_nesting: int) -> Program:
     labels = [Constant(label) for label in schema.classes]
     if outcomes := outcomes_of(model.shape, schema, program):
         key = program.define("rule" if isinstance(model.shape, RuleSet) else "leaf", outcomes.number)
+        program.outcome = key
         results: list[Expression] = []
         if labels:
             level_ties(outcomes.outputs)
             results.append(Lookup(key, [labels[choice] for choice in model.decide(outcomes.outputs)]))
         results += _lookups(key, outcomes.outputs)
     else:
-        lowering = _Lowering(program, schema)
+        lowering = Lowering(program, schema)
         results = lowering.outputs(model.shape)
         if labels:
             results = lowering.defined("p", results)
@@ -123,7 +124,7 @@ def _lookups(key: Ref, table: Floats) -> list[Expression]:
     return [Lookup(key, values) if len(set(values)) > 1 else values[0] for values in table.T.tolist()]
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, program: Program, schema: Schema) -> None:
         self.program, self.schema = program, schema
 
@@ -211,7 +212,7 @@ class _Lowering:
             self.program.definitions.append(Inference(network, names))
             scores = list(map(Ref, names))
         if (normals := network.normals) is not None:
-            parts = ((0, self._densities(normals, slot)) for slot in range(len(normals.columns)))
+            parts = ((0, self.densities(normals, slot)) for slot in range(len(normals.columns)))
             scores = list(map(total, zip(scores, self._add_up([0.0] * len(scores), parts), strict=True)))
         if np.isinf(network.log_cells).any():
             scores = self.defined("score", scores)
@@ -225,7 +226,7 @@ class _Lowering:
             variable = None if table.child == CLASS else network.variables[table.child]
             yield by_class if variable is None else [by_state(variable, logs, 0.0) for logs in by_class]
 
-    def _densities(self, normals: Normals, slot: int) -> list[Expression]:
+    def densities(self, normals: Normals, slot: int) -> list[Expression]:
         """``predict`` refuses an infinite value, which has no density. Here its row gets no result."""
         column = int(normals.columns[slot])
         special = [

@@ -75,7 +75,7 @@ class Either(NamedTuple):
 
 
 Test: TypeAlias = Condition | AtLeast | Both | Either
-Expression: TypeAlias = float | int | None | Ref | Cell | Constant | Operation | Choice | Lookup
+Expression: TypeAlias = float | int | Ref | Cell | Constant | Operation | Choice | Lookup | None
 """An int numbers a leaf or a class, and None is no value at all."""
 
 
@@ -92,6 +92,8 @@ class Program:
     """The most choices inside one another. Deeper parts become definitions."""
     definitions: list[tuple[str, Expression] | Inference] = field(default_factory=list)
     results: dict[str, Expression] = field(default_factory=dict)
+    outcome: Ref | None = None
+    """If each row ends at one leaf or rule, its number."""
     _uses: Counter[str] = field(default_factory=Counter)
 
     def name(self, stem: str) -> str:

@@ -7,6 +7,7 @@ from rulewood.export.lowering import lower
 from rulewood.export.program import Inference
 from rulewood.export.sql.dialects import dialect_named
 from rulewood.export.sql.expressions import Writer
+from rulewood.export.sql.reasons import reason
 from rulewood.export.sql.statement import statement
 from rulewood.models.model import Model
 from rulewood.runtime.errors import ExportError, ParameterError, listing
@@ -31,6 +32,8 @@ def to_sql(
     if clashes := [name for name in keep if name.casefold() in results]:
         raise ParameterError(f"keep names {listing(clashes)}, as the output does. Rename it in a view of the table.")
     program = lower(model, engine.max_nesting)
+    if reasons:
+        program.results["reason"] = reason(model, program)
     has_networks = any(isinstance(definition, Inference) for definition in program.definitions)
     compact = has_networks or model.shape.size()[0] > _MOST_TO_REVIEW
     writer = Writer(engine, model.schema, model.shape.used_columns().tolist(), compact=compact)

@@ -86,7 +86,7 @@ class Writer:
         return str(code) if self.compact else self._level(column, code)
 
     def text(self, expression: Expression, indent: str = "    ") -> str:
-        """Lines after the first start with ``indent``. The user's text may span lines, so it is never indented later."""
+        """Later lines start with ``indent``. A name may span lines, so the text is never indented afterwards."""
         if isinstance(expression, float | int):
             return self.dialect.number(expression)
         if isinstance(expression, Choice):

@@ -31,7 +31,7 @@ class _Node:
 
 
 def network_steps(inference: Inference, name: str, rows: str, writer: Writer) -> Iterator[tuple[str, str]]:
-    """Named queries. The last is ``name``: the log joint probabilities for each ``_pattern`` of ``rows``, as ``_id``."""
+    """Named queries. The last, ``name``, has the log joint probabilities of each ``_pattern`` (its ``_id``)."""
     network, patterns = inference.network, f"{name}_states"
     states = ["_pattern AS _id"]
     for position in range(len(network.variables)):

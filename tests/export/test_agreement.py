@@ -1,0 +1,172 @@
+"""Every format gives ``predict``'s answers, in real engines."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rulewood as rw
+from benchmarks.agreement import fitted, is_supported
+from benchmarks.exports import ENGINES, agreement, exported, hard_rows
+from benchmarks.tables import suite_set
+from tests.export.models import DEPENDENT, TEXTS, VARIANTS, assert_agrees, awkward_table, fit, typed_columns, variant
+from tests.support import mixed_table, split_pair
+
+pytestmark = pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")
+
+
+def answers(estimator, target, rows):
+    return ENGINES[target].load(estimator.model_, exported(estimator.model_, target))(rows)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_learner_agrees(name, target):
+    estimator, rows = variant(name)
+    if target == "pmml" and name in DEPENDENT and not is_supported(estimator.model_, target):
+        with pytest.raises(rw.ExportError, match="Export this model to SQL, ONNX or Python"):
+            estimator.to_pmml()
+    else:
+        assert_agrees(estimator, target, rows)
+
+
+@cache
+def on_small_set(name, learner):
+    X, y, _ = suite_set(name)
+    model = fitted(learner, X, y, members=3)
+    return model, hard_rows(model, X[:: len(X) // 30], 30)
+
+
+@pytest.mark.parametrize(
+    ("name", "learner"),
+    [
+        ("labor", "naive-bayes"),
+        ("titanic", "tree"),
+        ("vote", "kdb"),
+        ("glass", "forest"),
+        ("colic", "c45"),
+        ("breast-cancer", "rules"),
+        ("credit-a", "gradient-boosting"),
+    ],
+)
+def test_real_sets_agree(shared, name, learner, target):
+    model, rows = on_small_set(name, learner)
+    if is_supported(model, target):
+        assert not agreement(model, target, rows).n_mismatches
+
+
+def test_a_null_and_an_unseen_level_spread(target):
+    tree = rw.C45Classifier().fit(*split_pair("p", "q", 40, 80))
+    found = answers(tree, target, pl.DataFrame({"x": [None, "new", "P", "p ", "p"]}))
+    assert list(found.predictions) == ["b", "b", "b", "b", "a"]
+    np.testing.assert_allclose(found.probabilities, [[1 / 3, 2 / 3]] * 4 + [[1, 0]], atol=1e-12)
+
+
+@pytest.mark.parametrize("learner", [rw.C45Classifier, rw.NaiveBayesClassifier])
+def test_a_tie_goes_to_the_first_class(learner, target):
+    estimator = learner().fit(pl.DataFrame({"x": ["p", "q", "r"] * 7}), ["c", "b", "a"] * 7)
+    assert list(answers(estimator, target, pl.DataFrame({"x": [None, "p"]})).predictions) == ["a", "c"]
+
+
+def test_costs_move_the_decision_and_not_the_probabilities(target):
+    X = pl.DataFrame({"x": [1.0] * 100})
+    found = answers(rw.C45Classifier(costs={("b", "a"): 5}).fit(X, ["a"] * 80 + ["b"] * 20), target, X[:1])
+    assert list(found.predictions) == ["b"]
+    np.testing.assert_allclose(found.probabilities, [[0.8, 0.2]])
+
+
+@pytest.mark.parametrize("labels", [[False, True], [10, 20], [1.0, 2.0], ["only", "only"]], ids=repr)
+def test_labels_keep_their_type(labels, target):
+    X = pl.DataFrame({"x": [1.0, 2.0] * 20})
+    boosted = rw.GradientBoostingClassifier(n_estimators=2).fit(X, labels * 20)
+    assert list(answers(boosted, target, X[:2]).predictions) == labels
+
+
+@pytest.mark.parametrize("learner", [rw.C45Classifier, rw.NaiveBayesClassifier, rw.CARTClassifier])
+def test_awkward_text_stays_data(learner, target):
+    X, y = awkward_table()
+    estimator = fit(learner(), X, y)
+    assert_agrees(estimator, target, pl.concat([X[: len(TEXTS)], X.clear(1), X[:3].select(pl.all() + "x")]))
+
+
+@pytest.mark.parametrize("kind", typed_columns())
+def test_every_type_of_column(kind, target):
+    X = pl.DataFrame({"x": typed_columns()[kind]})
+    tree = rw.CARTClassifier(prune=False, categorical_features="x" if "levels" in kind else None)
+    tree.fit(pl.concat([X] * 3), list("abcd") * 3)
+    found = answers(tree, target, pl.concat([X, X.clear(1)]))
+    assert list(found.predictions) == [*"abcd", *tree.predict(X.clear(1))]
+
+
+def test_a_date_column_ignores_the_time_of_day(target):
+    days = pl.DataFrame({"x": typed_columns()["date"]})
+    tree = rw.CARTClassifier(prune=False).fit(days, list("abcd"))
+    evenings = days.select(pl.col("x").cast(pl.Datetime) + pl.duration(hours=23))
+    assert list(answers(tree, target, evenings).predictions) == list("abcd")
+
+
+def test_written_rules_with_open_bounds_and_unlisted_levels(target):
+    X, _ = mixed_table(1, 60)
+    text = "IF size is missing THEN a\nIF size >= 0 AND colour = red THEN b\nIF size < 0 AND count < 3 THEN c\nELSE d"
+    rules = rw.parse_rules(text)
+    assert_agrees(rules, target, pl.concat([X, X.with_columns(size=pl.lit(-0.0)), X.with_columns(size=pl.lit(0.0))]))
+
+
+@cache
+def deep_tree():
+    values = np.repeat(np.arange(1500.0), 6)
+    return rw.CARTClassifier(prune=False).fit(pl.DataFrame({"x": values}), np.where(values % 2, "b", "a"))
+
+
+def test_a_tree_1499_deep(target):
+    assert deep_tree().depth_ == 1499
+    assert_agrees(deep_tree(), target, pl.DataFrame({"x": [*np.arange(0.0, 1500, 37), 1499, None]}))
+
+
+@cache
+def bushy_tree(learner):
+    """Twelve full levels, or for C4.5 as deep as noise makes it."""
+    if learner is rw.C45Classifier:
+        X, y = mixed_table(2, 900)
+        return learner(prune=False).fit(X, y), X[:60]
+    bits = (np.arange(4096)[:, None] >> np.arange(12) & 1).astype(float)
+    X = pl.DataFrame(bits)
+    return learner(prune=False).fit(X, np.arange(4096.0)), X[::97]
+
+
+@pytest.mark.parametrize("learner", [rw.C45Classifier, rw.CARTRegressor])
+def test_a_tree_deeper_than_an_engine_can_nest(learner, target):
+    tree, rows = bushy_tree(learner)
+    assert tree.depth_ >= 12
+    assert_agrees(tree, target, rows)
+
+
+@cache
+def long_chain():
+    """So long that its plan has over 64 steps, and so sharp that a product of its probabilities can underflow."""
+    rng = np.random.default_rng(0)
+    bits = np.cumsum(rng.random((400, 140)) < 0.04, axis=1) % 2
+    bits[:200] ^= 1
+    tan = rw.TANClassifier(alpha=1e-4, back_off=False).fit(pl.DataFrame(bits == 1), np.arange(400) < 200)
+    rows = np.vstack([bits[0], np.arange(140) % 2, rng.integers(2, size=140)]) == 1
+    return tan, pl.DataFrame(
+        [cells.scatter(2, None) if at % 3 else cells for at, cells in enumerate(pl.DataFrame(rows))]
+    )
+
+
+def test_a_long_network_neither_underflows_nor_runs_out_of_steps(target):
+    if target != "pmml":
+        tan, rows = long_chain()
+        assert_agrees(tan, target, rows)
+
+
+def test_a_row_that_is_impossible_in_every_class_gets_the_prior(target):
+    X = pl.DataFrame({"x": ["p", "q", "q"], "z": ["u", "v", "v"]})
+    bayes = rw.NaiveBayesClassifier(alpha=0).fit(X, ["a", "b", "b"])
+    found = answers(bayes, target, pl.DataFrame({"x": ["p", "p"], "z": ["v", "u"]}))
+    np.testing.assert_allclose(found.probabilities, [[1 / 3, 2 / 3], [1, 0]], atol=1e-12)
+
+
+def test_more_trees_than_an_engine_has_columns(database):
+    X, y = mixed_table(3, 30)
+    assert_agrees(rw.RandomForestClassifier(n_estimators=1100, max_depth=1).fit(X, y), database, X[:10])
