@@ -80,7 +80,7 @@ class _AdaBoost(Staged):
     @property
     def estimator_errors_(self) -> Floats:
         """Each member's error on the training rows, under the weights of its round."""
-        return self._recorded("errors")
+        return self._recorded("estimator_errors")
 
     @property
     def estimator_weights_(self) -> Floats:

@@ -86,7 +86,7 @@ def _importances(model: Model) -> Iterator[str]:
 
 
 def _round_text(model: Model, member: int, n_members: int) -> str:
-    errors, votes = (model.record.get(name, np.zeros(0)) for name in ("errors", "votes"))
+    errors, votes = (model.record.get(name, np.zeros(0)) for name in ("estimator_errors", "votes"))
     recorded = errors.shape == votes.shape == (n_members,)
     return f" (error {errors[member]:.4g}, vote {votes[member]:.4g})" if recorded else ""
 

@@ -98,8 +98,8 @@ class Forest(Shape):
 
     def scores(self, values: Floats, n_jobs: int | None = None) -> Floats:
         """The sums, before the link."""
-        # Restating the tests pays only over many trees, and if there are about as many steps to take as tests.
-        if self.n_trees >= 4 and values.shape[1] * self.n_trees > len(self.splits.column) and self._byte_tests:
+        # Scoring over bytes reads every node, so it pays only for many trees and enough rows.
+        if self.n_trees >= 4 and values.shape[1] > 16 + len(self.split) / self.n_trees / 30 and self._byte_tests:
             return binned_walk.sum_leaves(self, self._byte_tests, values, n_jobs)
         return walk.sum_leaves(self, values, n_jobs)
 

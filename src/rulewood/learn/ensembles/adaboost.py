@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from rulewood.learn.ensembles.bagging import Learner
 from rulewood.learn.ensembles.bin_trees import as_forest
 from rulewood.learn.ensembles.depth_first import Grower, TreeRules
-from rulewood.learn.ensembles.draws import draw_by_weight, member_seeds
+from rulewood.learn.ensembles.draws import draw_by_weight, evenly_spaced, member_seeds
 from rulewood.learn.ensembles.folding import fold
 from rulewood.learn.ensembles.histograms import cells_of
 from rulewood.learn.result import Learned, as_shares
 from rulewood.models.decision import decide
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Floats
+from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.errors import notice
+from rulewood.runtime.instructions import add_in_any_order
+from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import checkpoint
 from rulewood.table.binning import binned
 from rulewood.table.dataset import Dataset
@@ -49,6 +51,7 @@ class Round(NamedTuple):
     sample: Floats | None
     """How many times each row was drawn, where the algorithm resamples."""
     member: Learned
+    predictions: NDArray[Any]
     losses: NDArray[Any]
     """For each row, whether the member gets it wrong; for numbers, a loss from 0 to 1."""
     error: float
@@ -68,15 +71,15 @@ def rounds(data: Dataset, fit: Fit, plan: Plan) -> Iterator[Round]:
         sample = draw_by_weight(weights, seed) if plan.resamples else None
         member, predictions = fit(weights if sample is None else sample, seed)
         losses = predictions != data.y if data.n_classes else _numeric_losses(predictions - data.y, plan.algorithm)
-        error = float(np.einsum("i,i->", weights, losses) / total)
+        error = _weighted_sum(weights, losses) / weights.sum()
         if error >= n_rivals / (n_rivals + 1) - _ROUNDING:
-            yield Round(weights, sample, member, losses, error, 0.0, weights)
+            yield Round(weights, sample, member, predictions, losses, error, 0.0, weights)
             n_failed += 1
             continue
         odds = (1 - error) / error if error else 2 * total  # Without errors, as if half a row were wrong.
         vote = plan.learning_rate * math.log(n_rivals * odds)
-        next_weights = _reweighted(weights, losses, vote, total) if error else weights
-        yield Round(weights, sample, member, losses, error, vote, next_weights)
+        next_weights = _reweighted(weights, losses, error, vote) if error else weights
+        yield Round(weights, sample, member, predictions, losses, error, vote, next_weights)
         if not error:
             return
         weights, n_kept, n_failed = next_weights, n_kept + 1, 0
@@ -88,27 +91,48 @@ def _numeric_losses(residuals: Floats, loss: str) -> Floats:
     return sizes if loss == "linear" else sizes**2 if loss == "square" else -np.expm1(-sizes)
 
 
-def _reweighted(weights: Floats, losses: NDArray[Any], vote: float, total: float) -> Floats:
+def _reweighted(weights: Floats, losses: NDArray[Any], error: float, vote: float) -> Floats:
     """Rows shrink as far as the member got them right. Learners read weights as row counts, so the total is kept."""
     if losses.dtype == np.bool_:
-        factors = np.array([math.exp(-vote), 1.0]).take(losses.view(np.uint8), mode="clip")
-    else:
-        factors = np.exp(vote * (losses - losses.max()))
-    factors *= weights
-    factors *= total / factors.sum()
-    return np.maximum(factors, _LIGHTEST, out=factors)
+        scale = 1 / (error + (1 - error) * math.exp(-vote))
+        _scale_by_outcome(weights, losses, scale * math.exp(-vote), scale, scaled := np.empty(len(weights)))
+        return scaled
+    scaled = weights * np.exp(vote * (losses - losses.max()))
+    return np.maximum(scaled * (weights.sum() / scaled.sum()), _LIGHTEST)
+
+
+@kernel
+def _scale_by_outcome(weights: Floats, is_wrong: Flags, if_right: float, if_wrong: float, out: Floats) -> None:
+    for row in range(weights.size):
+        out[row] = max(weights[row] * (if_wrong if is_wrong[row] else if_right), _LIGHTEST)
+
+
+@kernel
+def _weighted_sum(weights: Floats, losses: NDArray[Any]) -> float:
+    total = 0.0
+    for row in range(weights.size):
+        total = add_in_any_order(total, weights[row] * losses[row])
+    return total
 
 
 def learn_adaboost(data: Dataset, steps: Iterable[Round], n_rounds: int) -> Learned:
     """The vote of the members that were kept, or their median. A lone member gives its own outputs."""
     members, errors, votes, best_failure = [], [], [], None
+    watched, training_errors = evenly_spaced(data.n_rows), []
+    tallies = np.zeros((len(watched), data.n_classes))
     with progress.task("Boosting", n_rounds) as advance:
         for step in steps:
-            if step.vote:
-                members.append(step.member), errors.append(step.error), votes.append(step.vote)  # type: ignore[func-returns-value]
-                advance(1)
-            elif best_failure is None or step.error < best_failure.error:
-                best_failure = step
+            if not step.vote:
+                best_failure = step if best_failure is None or step.error < best_failure.error else best_failure
+                continue
+            members.append(step.member)
+            errors.append(step.error)
+            votes.append(step.vote)
+            if data.n_classes:
+                tallies[np.arange(len(watched)), step.predictions[watched]] += step.vote
+                is_wrong = decide(tallies, None) != data.y[watched]
+                training_errors.append(_weighted_sum(data.weights[watched], is_wrong) / data.weights[watched].sum())
+            advance(1)
     if not members and best_failure is not None:
         notice(
             f"AdaBoost stopped at once: its first model has an error of {best_failure.error:.3g}, too high to boost. "
@@ -117,7 +141,9 @@ def learn_adaboost(data: Dataset, steps: Iterable[Round], n_rounds: int) -> Lear
         members, errors, votes = [best_failure.member], [best_failure.error], [1.0]
     combine: Any = "mean" if len(members) == 1 else "vote" if data.n_classes else "median"
     shape, record = fold(members, np.array(votes), combine)
-    return Learned(shape, record | {"errors": np.array(errors), "votes": np.array(votes)})
+    if training_errors:
+        record["training_errors"] = np.array(training_errors)
+    return Learned(shape, record | {"estimator_errors": np.array(errors), "votes": np.array(votes)})
 
 
 def fit_by(learner: Learner, data: Dataset, n_jobs: int | None) -> Fit:
@@ -137,9 +163,14 @@ def fit_over_bins(rules: TreeRules, data: Dataset, n_jobs: int | None) -> Fit:
         tree, gains = grower.grow(weights, seed)
         if not weights.all():
             grower.leaves(tree, np.flatnonzero(weights == 0).astype(np.int32))
-        answers = tree.values[:, 0]
-        if data.n_classes:  # A leaf that is sure of class k is ~k, which counts from the end.
-            answers = np.append(decide(tree.values, None), np.arange(data.n_classes, dtype=np.int32)[::-1])
-        return Learned(as_forest([tree], bins, 1.0, 1), {"importances": as_shares(gains)}), answers.take(grower.leaf_of)
+        answers = decide(tree.values, None) if data.n_classes else tree.values.ravel()
+        _look_up(answers, grower.leaf_of, predictions := np.empty(data.n_rows, dtype=answers.dtype))
+        return Learned(as_forest([tree], bins, 1.0, 1), {"importances": as_shares(gains)}), predictions
 
     return fit
+
+
+@kernel
+def _look_up(answers: NDArray[Any], leaf_of: Ints, out: NDArray[Any]) -> None:
+    for row in range(out.size):
+        out[row] = answers[leaf_of[row]] if leaf_of[row] >= 0 else ~leaf_of[row]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewood.learn.ensembles.draws import shuffle_part, uniform
-from rulewood.learn.ensembles.histograms import GROUP, SPACING, Cells, partition, tally_group, tally_pairs
+from rulewood.learn.ensembles.histograms import SPACING, Cells, partition, tally_pairs
 from rulewood.learn.ensembles.losses import ABSOLUTE, Problem, fill_stats
 from rulewood.learn.ensembles.split_search import (
     NO_GAIN,
@@ -38,6 +38,7 @@ _JOB = np.dtype(
 )
 _BEGIN, _DIVIDE, _SEARCH, _END = range(4)
 _NONE = -1
+_GROUP = 16
 _SPARE_SLOTS = 2  # For siblings whose histograms there is no room to keep.
 _POOL_BYTES = 2**29
 _LARGEST_STEP = 10.0
@@ -61,6 +62,7 @@ class Workshop(NamedTuple):
     """All that the threads of one grower share."""
 
     columns: Ints
+    """The usable ones."""
     column_ranges: Ints
     shuffled: Ints
     directions: Ints
@@ -82,10 +84,11 @@ class Workshop(NamedTuple):
 
 
 def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingRules, n_threads: int) -> Workshop:
-    n_rows, size = cells.n_rows, 2 * SPACING * len(columns)
+    n_rows, n_columns = cells.n_rows, len(cells.n_bins)
+    size = 2 * SPACING * n_columns
     max_leaves = max(1, min(rules.max_leaves, n_rows // rules.min_rows))
     n_slots = _SPARE_SLOTS + min(max_leaves, _POOL_BYTES // (8 * size + 1))
-    costs = np.cumsum(np.append(0, cells.n_bins[columns] + 100))
+    costs = np.cumsum(np.append(0, cells.n_bins + 100))
     job = np.zeros(1, dtype=_JOB)[0]
     job["max_depth"], job["n_tried"] = rules.max_depth or max_leaves, rules.n_columns
     job["subsample"], job["learning_rate"] = rules.subsample, rules.learning_rate
@@ -96,7 +99,7 @@ def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingR
         column_ranges=np.searchsorted(costs, np.linspace(0, costs[-1], n_threads + 1)).astype(np.int32),
         shuffled=np.empty(len(columns), dtype=np.int32),
         directions=rules.directions,
-        is_tried=np.ones((2, len(columns)), dtype=np.bool_),
+        is_tried=np.tile(np.isin(np.arange(n_columns), columns), (2, 1)),
         stats=np.empty(2 * n_rows, dtype=np.int64),
         rows=np.empty(n_rows, dtype=np.int32),
         spare=np.empty(n_rows, dtype=np.int32),
@@ -120,7 +123,7 @@ def grow(cells: Cells, problem: Problem, shop: Workshop, score: int, seed: int) 
     job, nodes = shop.job, shop.nodes
     job.score, job.seed, job.n_nodes, job.n_slots = score, seed, 1, _SPARE_SLOTS
     for place in range(shop.shuffled.size):
-        shop.shuffled[place] = place
+        shop.shuffled[place] = shop.columns[place]
     _plan_tally(shop, 0, _NONE, _NONE, int(cells.n_rows * job.subsample))
     job.phase = _BEGIN
     while True:
@@ -260,7 +263,7 @@ def _work(cells: Cells, problem: Problem, shop: Workshop, task: int) -> None:
             spans[parent.child + 1, part], spans[parent.child + 1, part + 1] = middle, stop
     if job.small != _NONE and job.by_shard:
         rows = shop.rows[spans[job.small, 0] : spans[job.small, 1]]
-        tally_pairs(cells, shop.stats, rows, shop.columns, shop.shard_histograms[task])
+        tally_pairs(cells, shop.stats, rows, 0, cells.n_bins.size, shop.shard_histograms[task])
 
 
 @inline
@@ -285,31 +288,26 @@ def _search_columns(cells: Cells, shop: Workshop, task: int) -> None:
     job, search, n_sides = shop.job, shop.searches[task], 1 + (shop.job.large != _NONE)
     for side in range(n_sides):
         shop.found[task, side] = shop.nodes[job.large if side else job.small]
-    low, size = shop.column_ranges[task], shop.column_ranges[task + 1] - shop.column_ranges[task]
-    n_groups, small = (size + GROUP - 1) // GROUP, shop.pool[shop.found[task, 0].slot]
-    for group in range(n_groups):  # Each group is searched while its bins are still in the cache.
-        first, stop = low + size * group // n_groups, low + size * (group + 1) // n_groups
+    small, n_shards = shop.pool[shop.found[task, 0].slot], shop.searches.size
+    for first in range(shop.column_ranges[task], shop.column_ranges[task + 1], _GROUP):
+        stop = min(first + _GROUP, shop.column_ranges[task + 1])  # A group is searched while it is still in the cache.
         for side in range(n_sides):
             node, split = job.large if side else job.small, shop.found[task, side]
-            histogram = shop.pool[split.slot]
-            for place in range(first, stop):
-                start, end = 2 * SPACING * place, 2 * (SPACING * place + cells.n_bins[shop.columns[place]])
-                if side and job.subtracts:
+            histogram, is_tallied = shop.pool[split.slot], job.subtracts if side else job.by_shard
+            for column in range(first, stop):
+                start, end = 2 * SPACING * column, 2 * (SPACING * column + cells.n_bins[column])
+                if side and is_tallied:
                     _subtract(histogram[start:end], small[start:end])
                 else:
-                    _merge(
-                        shop.shard_histograms, shop.searches.size * (job.by_shard > side), start, histogram[start:end]
-                    )
-            for shard in range(0 if (job.subtracts if side else job.by_shard) else shop.searches.size):
+                    _merge(shop.shard_histograms, n_shards * is_tallied, start, histogram[start:end])
+            for shard in range(0 if is_tallied else n_shards):
                 rows = shop.rows[shop.spans[shard, node, 0] : shop.spans[shard, node, 1]]
-                bins = histogram[2 * SPACING * first :]
-                tally_group(cells.by_row, cells.n_bins.size, shop.stats, rows, shop.columns[first:stop], bins)
-            for place in range(first, stop if can_split(split.mass, search) else first):
-                if shop.is_tried[side, place]:
-                    column, start = shop.columns[place], SPACING * place
-                    n_listed = list_bins(histogram, start, cells.n_bins[column], 0, search)
+                tally_pairs(cells, shop.stats, rows, first, stop, histogram)
+            for column in range(first, stop if can_split(split.mass, search) else first):
+                if shop.is_tried[side, column]:
+                    n_listed = list_bins(histogram, SPACING * column, cells.n_bins[column], 0, search)
                     is_category, direction = cells.is_category[column], shop.directions[column]
-                    split_pairs(histogram, start, n_listed, column, is_category, direction, search, split)
+                    split_pairs(histogram, SPACING * column, n_listed, column, is_category, direction, search, split)
 
 
 @inline

@@ -10,6 +10,7 @@ from rulewood.learn.ensembles.bin_trees import SUBSET_SIZE, BinTrees, find_leave
 from rulewood.learn.ensembles.draws import shuffle_part
 from rulewood.learn.ensembles.histograms import (
     GROUP,
+    RUN,
     SPACING,
     Cells,
     Units,
@@ -18,6 +19,7 @@ from rulewood.learn.ensembles.histograms import (
     partition,
     tally_classes,
     tally_group,
+    tally_run,
     units_for,
 )
 from rulewood.learn.ensembles.split_search import (
@@ -33,21 +35,18 @@ from rulewood.learn.ensembles.split_search import (
 )
 from rulewood.models.walk import LEAF
 from rulewood.runtime.arrays import Bytes, Floats, Ints, Longs
-from rulewood.runtime.instructions import lowest_bit, take_flags
+from rulewood.runtime.instructions import keep_apart, lowest_bit, take_flags
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import checkpoint
 from rulewood.table.binning import N_CUTS
 from rulewood.table.dataset import Dataset
 
 _CELLS_BETWEEN_CHECKPOINTS = 200_000_000
+_FEW_ROWS = 128
 
 _PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "stop", "depth", "gradient", "mass")])
-_STATE = np.dtype(
-    [
-        (name, np.int64)
-        for name in "n_pending n_nodes n_subsets n_mixed n_drawn seed n_columns max_depth classifies width".split()  # noqa: SIM905
-    ]
-)
+_PROGRESS = ("n_pending", "n_nodes", "n_subsets", "n_mixed", "n_drawn", "width")
+_STATE = np.dtype([(name, np.int64) for name in (*_PROGRESS, "seed", "n_columns", "max_depth", "classifies", "two_classes")])
 
 
 @dataclass(frozen=True)
@@ -87,13 +86,15 @@ class Grower:
         n_rows, n_classes = data.n_rows, data.n_classes
         self.by_class = n_classes > 2 or rules.entropy
         self.targets = _scaled_targets(data)
-        group = max(1, min(GROUP, 1024 // n_classes)) if self.by_class else GROUP
+        n_columns = len(data.values)
+        in_runs = len(data.usable_columns) == n_columns and (rules.n_columns or n_columns) == n_columns
+        group = max(1, min(GROUP, 1024 // n_classes)) if self.by_class else RUN if in_runs else GROUP
         self.room = _Room(
             stats=np.empty(2 * n_rows, dtype=np.int64),
             columns=data.usable_columns.copy(),
             group=group,
             histogram=np.zeros(group * SPACING * max(2, n_classes), dtype=np.int64),
-            seen=np.zeros(256, dtype=np.uint8),
+            seen=np.zeros(256 * group, dtype=np.uint8),
             lanes=np.full(n_classes, -1, dtype=np.int32),
             totals=np.zeros(3 * n_classes, dtype=np.int64),
         )
@@ -101,27 +102,32 @@ class Grower:
         self.pending = np.empty(n_rows + 1, dtype=_PENDING)
         test, child = np.empty((2, 2 * n_rows), dtype=np.int32)
         subsets = np.empty(n_rows * SUBSET_SIZE * self.cells.is_category.any(), dtype=np.int64)
-        self.tree = BinTrees(np.zeros(1, np.int32), test, child, np.empty(2 * n_rows), subsets, np.empty((0, 0)))
+        self.tree = BinTrees(np.zeros(1, np.int32), test, child, np.empty(2 * n_rows), subsets, np.empty((n_rows, 1)))
 
     def grow(self, weights: Floats, seed: int) -> GrownTree:
         """Rows of weight 0 are left out. Afterwards ``leaf_of`` holds the ``child`` of each other row's leaf."""
         rules, room, n_classes = self.rules, self.room, self.data.n_classes
-        units = units_for(len(weights), weights.sum())
+        units, two_classes = units_for(len(weights), weights.sum()), n_classes > 0 and not self.by_class
+        units = units._replace(gradient=units.weight) if two_classes else units
         limits = {name: getattr(rules, name) for name in ("min_rows", "min_weight", "min_split_weight", "entropy")}
         search = new_searches(1, units, **limits)[0]
         n_columns, max_depth = rules.n_columns or len(room.columns), rules.max_depth or len(weights)
-        state = np.array([(1, 1, 0, 0, 0, seed, n_columns, max_depth, n_classes > 0, 0)], dtype=_STATE)[0]
+        state = np.array([(1, 1, 0, 0, 0, 0, seed, n_columns, max_depth, n_classes > 0, two_classes)], dtype=_STATE)[0]
         split, gains = np.zeros(1, dtype=SPLIT)[0], np.zeros(len(self.cells.n_bins))
         split["lower"], split["upper"], room.columns[:] = -np.inf, np.inf, self.data.usable_columns
-        _enrol(self.targets, weights, units, self.by_class, room.stats, self.rows, self.pending[0])
+        _enrol(self.targets, weights, units, n_classes > 0, self.by_class, room.stats, self.rows, self.pending[0])
         arrays = (self.targets, self.rows, self.spare, self.leaf_of, self.pending, self.tree, gains)
         while state["n_pending"]:
             checkpoint()
             (_grow_by_class if self.by_class else _grow_by_pair)(self.cells, room, *arrays, search, split, state)
         values = np.zeros((state["n_mixed"], max(1, n_classes)))
-        if len(values):
+        if two_classes:  # The kernel has left each leaf's share of the second class.
+            values[:, -1] = self.tree.values[: len(values), 0]
+            values[:, 0] = 1 - values[:, -1]
+        elif len(values):
             y = self.targets if n_classes else self.data.y
             _leaf_values(y, weights, self.leaf_of, n_classes > 0, np.zeros(len(values)), values)
+            values /= values.sum(axis=1, keepdims=True) if n_classes else 1
         roots, *nodes, subsets, _ = self.tree
         test, child, weight = (array[: state["n_nodes"]].copy() for array in nodes)
         subsets = subsets[: state["n_subsets"] * SUBSET_SIZE].copy()
@@ -143,13 +149,14 @@ def _scaled_targets(data: Dataset) -> Floats:
 
 @kernel
 def _enrol(
-    targets: Floats, weights: Floats, units: Units, by_class: bool, stats: Longs, rows: Ints, root: Record
+    targets: Floats, weights: Floats, units: Units, classifies: bool, by_class: bool, stats: Longs, rows: Ints, root: Record
 ) -> None:
     size, gradient, mass = 0, 0, 0
     for row in range(targets.size):
         is_drawn = weights[row] > 0
-        first = int(targets[row] if by_class else targets[row] * weights[row] * (1 / units.gradient))
         second = mass_of(weights[row], units) * is_drawn
+        first = int(targets[row] if classifies else targets[row] * weights[row] * (1 / units.gradient))
+        first *= second >> units.count_bits if classifies and not by_class else 1
         stats[2 * row], stats[2 * row + 1], rows[size] = first, second, row
         size, gradient, mass = size + is_drawn, gradient + first, mass + second
     _set_pending(root, 0, 0, size, 0, gradient, mass)
@@ -161,14 +168,23 @@ def _set_pending(entry: Record, node: int, start: int, stop: int, depth: int, gr
     entry.gradient, entry.mass = gradient, mass
 
 
-@inline
-def _list_seen(cells: Cells, rows: Ints, column: int, seen: Bytes, search: Record) -> int:
-    """``list_bins`` for a node with few rows, at the cost of its rows and not of the column's bins."""
+@kernel
+def _mark_seen(by_row: Bytes, stride: int, rows: Ints, columns: Ints, seen: Bytes) -> None:
+    """Flag the bins that hold rows. For a node with few rows, that is quicker than looking through its histogram."""
+    keep_apart()
     for place in range(rows.size):
-        seen[cells.by_row[rows[place] * cells.n_bins.size + column]] = 1
+        cell = rows[place] * stride
+        for slot in range(RUN):  # A fixed length is unrolled.
+            if slot == columns.size:
+                break
+            seen[256 * slot + by_row[cell + columns[slot]]] = 1
+
+
+@inline
+def _list_seen(seen: Bytes, slot: int, n_bins: int, search: Record) -> int:
     n_listed = 0
-    for first in range(0, cells.n_bins[column], 64):
-        bits = take_flags(seen, first)
+    for first in range(0, n_bins, 64):
+        bits = take_flags(seen, 256 * slot + first)
         while bits:
             search.order[n_listed] = first + lowest_bit(bits)
             bits &= bits - 1
@@ -178,11 +194,17 @@ def _list_seen(cells: Cells, rows: Ints, column: int, seen: Bytes, search: Recor
 
 @inline
 def _try_pairs(cells: Cells, room: _Room, rows: Ints, columns: Ints, search: Record, split: Record, _: Record) -> None:
-    tally_group(cells.by_row, cells.n_bins.size, room.stats, rows, columns, room.histogram)
+    is_small = rows.size < _FEW_ROWS
+    if is_small:
+        _mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
+    if room.group == RUN:
+        tally_run(cells.by_row[columns[0] :], cells.n_bins.size, room.stats, rows, columns.size, room.histogram)
+    else:
+        tally_group(cells.by_row, cells.n_bins.size, room.stats, rows, columns, room.histogram)
     for slot in range(columns.size):
         column, start = columns[slot], SPACING * slot
-        if rows.size < cells.n_bins[column]:
-            n_listed = _list_seen(cells, rows, column, room.seen, search)
+        if is_small:
+            n_listed = _list_seen(room.seen, slot, cells.n_bins[column], search)
         else:
             n_listed = list_bins(room.histogram, start, cells.n_bins[column], 0, search)
         split_pairs(room.histogram, start, n_listed, column, cells.is_category[column], 0, search, split)
@@ -198,11 +220,14 @@ def _try_classes(
     if not state.width:
         state.width = _assign_lanes(room, rows)
     width, histogram = state.width, room.histogram
+    is_small = rows.size < _FEW_ROWS * width
+    if is_small:
+        _mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
     tally_classes(cells, room.stats, rows, columns, room.lanes, width, histogram)
     for slot in range(columns.size):
         column, start = columns[slot], SPACING * slot
-        if rows.size < cells.n_bins[column] * width:
-            n_listed = _list_seen(cells, rows, column, room.seen, search)
+        if is_small:
+            n_listed = _list_seen(room.seen, slot, cells.n_bins[column], search)
         else:
             n_listed = list_bins(histogram, start, cells.n_bins[column], width, search)
         split_classes(histogram, start, n_listed, column, cells.is_category[column], width, room.totals, search, split)
@@ -228,11 +253,14 @@ def _assign_lanes(room: _Room, rows: Ints) -> int:
 
 
 @inline
-def _all_alike(targets: Floats, rows: Ints) -> bool:
-    for place in range(1, rows.size):  # noqa: SIM110 (kernels have no generators)
+def _sole_target(targets: Floats, rows: Ints, split: Record, search: Record, state: Record) -> float:
+    """The target that all of a node's rows have, or NaN."""
+    if state.two_classes:  # The sums tell, with no visit to the rows.
+        return 1.0 if split.gradient == split.mass >> search.count_bits else np.nan if split.gradient else 0.0
+    for place in range(1, rows.size):
         if targets[rows[place]] != targets[rows[0]]:
-            return False
-    return True
+            return np.nan
+    return float(targets[rows[0]])
 
 
 @inline
@@ -272,8 +300,8 @@ def _grower_using(try_columns):  # type: ignore[no-untyped-def]
             node, start, stop, depth = entry.node, entry.start, entry.stop, entry.depth
             split.gradient, split.mass, split.gain, state.width = entry.gradient, entry.mass, NO_GAIN, 0
             rows, tree.weight[node] = all_rows[start:stop], weight_in(entry.mass, search)
-            is_pure, tried = _all_alike(targets, rows), 0
-            if not is_pure and depth < state.max_depth and can_split(split.mass, search):
+            target, tried = _sole_target(targets, rows, split, search, state), 0
+            if math.isnan(target) and depth < state.max_depth and can_split(split.mass, search):
                 while tried < n_columns and (tried < state.n_columns or split.gain == NO_GAIN):
                     size = state.n_columns - tried if tried < state.n_columns else state.n_columns
                     until = min(n_columns, tried + min(size, room.group))
@@ -284,8 +312,9 @@ def _grower_using(try_columns):  # type: ignore[no-untyped-def]
                     tried = until
             budget -= (rows.size + 50) * tried
             if split.gain == NO_GAIN:
-                is_sure = is_pure and state.classifies
-                tree.test[node], tree.child[node] = LEAF, ~int(targets[rows[0]]) if is_sure else state.n_mixed
+                is_sure = state.classifies and not math.isnan(target)
+                tree.test[node], tree.child[node] = LEAF, ~int(target) if is_sure else state.n_mixed
+                tree.values[state.n_mixed, 0] = split.gradient / (split.mass >> search.count_bits)
                 state.n_mixed += not is_sure
                 for place in range(rows.size):
                     leaf_of[rows[place]] = tree.child[node]
@@ -306,19 +335,15 @@ _grow_by_pair, _grow_by_class = _grower_using(_try_pairs), _grower_using(_try_cl
 
 @kernel
 def _leaf_values(y: Floats, weights: Floats, leaf_of: Ints, classifies: bool, totals: Floats, values: Floats) -> None:
-    """The class shares or the mean of each leaf that is not sure, from the weights as given and not as rounded."""
+    """The weight of each class, or the mean, in each leaf that is not sure."""
     for row in range(y.size):
         if weights[row] > 0 and leaf_of[row] >= 0:
             leaf = leaf_of[row]
-            totals[leaf] += weights[row]
             if classifies:
                 values[leaf, int(y[row])] += weights[row]
             else:  # A running mean is exact where all the targets are equal.
+                totals[leaf] += weights[row]
                 values[leaf, 0] += (y[row] - values[leaf, 0]) * (weights[row] / totals[leaf])
-    if classifies:
-        for leaf in range(totals.size):
-            for label in range(values.shape[1]):
-                values[leaf, label] /= totals[leaf]
 
 
 def columns_to_try(max_features: float | str | None, n_columns: int) -> int:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
 
 
@@ -51,6 +51,11 @@ class Sampling(NamedTuple):
         else:
             counts[:] = 1
         return counts
+
+
+def evenly_spaced(n_rows: int) -> Longs:
+    """Enough of the rows to draw a curve of the error by round, at no noticeable cost."""
+    return np.arange(0, n_rows, -(-n_rows // 2_000))
 
 
 def draw_by_weight(weights: Floats, seed: int) -> Floats:

@@ -1,6 +1,5 @@
 """Gradient boosting (Friedman, 2001) with Newton steps, and its choice of how many rounds to run."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from rulewood.learn.ensembles.best_first import BoostingRules, Workshop, grow, new_workshop, serve
 from rulewood.learn.ensembles.bin_trees import BinTrees, as_forest
+from rulewood.learn.ensembles.draws import evenly_spaced
 from rulewood.learn.ensembles.histograms import cells_of, units_for
 from rulewood.learn.ensembles.losses import (
     ABSOLUTE,
@@ -27,7 +27,6 @@ from rulewood.runtime.threads import checkpoint, parallel_map, parallel_ranges, 
 from rulewood.table.binning import N_CUTS, Bins, binned
 from rulewood.table.dataset import Dataset
 
-_ROWS_TO_WATCH = 2_000
 _WORK_FOR_A_THREAD = 60_000
 
 
@@ -55,7 +54,7 @@ class Booster:
         self.shops = [new_workshop(self.cells, self.problem, columns, rules, size) for size in crews]
 
         learning = np.flatnonzero(weights).astype(np.int32)
-        self.watched = learning[:: math.ceil(len(learning) / _ROWS_TO_WATCH)].copy()
+        self.watched = learning[evenly_spaced(len(learning))]
         self.held = np.flatnonzero(weights == 0).astype(np.int32)
         self.trees: list[Any] = []
         self.training_losses: list[float] = []

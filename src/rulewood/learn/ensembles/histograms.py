@@ -24,9 +24,11 @@ from rulewood.table.binning import binned, in_set
 from rulewood.table.dataset import Dataset
 
 GROUP = 8
-"""Columns are tallied this many at a time, so that their bins fit in the nearest cache."""
+"""Chosen columns are tallied this many at a time, so that their bins fit in the nearest cache."""
 SPACING = 260
 """256 would put the same bin of every column in the same cache set."""
+RUN = 32
+"""Neighbouring columns are tallied this many at a time."""
 _AHEAD = 16
 _ROWS_AT_A_TIME = 4096
 
@@ -79,19 +81,41 @@ def _transpose(codes: Bytes, start: int, stop: int, by_row: Bytes) -> None:
 
 
 @kernel
-def tally_pairs(cells: Cells, stats: Longs, rows: Ints, columns: Ints, histogram: Longs) -> None:
-    """Add ``rows`` to the pair histogram of ``columns``. ``stats`` is flat, with two places for each table row."""
-    n_groups = (columns.size + GROUP - 1) // GROUP
-    for start in range(0, rows.size, _ROWS_AT_A_TIME):  # These rows stay in the cache from group to group.
-        for group in range(n_groups):
-            first, stop = columns.size * group // n_groups, columns.size * (group + 1) // n_groups
-            block, bins = rows[start : start + _ROWS_AT_A_TIME], histogram[2 * SPACING * first :]
-            tally_group(cells.by_row, cells.n_bins.size, stats, block, columns[first:stop], bins)
+def tally_pairs(cells: Cells, stats: Longs, rows: Ints, first: int, stop: int, histogram: Longs) -> None:
+    """Add ``rows`` to the pair histogram of the whole table, in the columns from ``first`` to ``stop``.
+
+    ``stats`` is flat, with two places for each row of the table.
+    """
+    for start in range(0, rows.size, _ROWS_AT_A_TIME):  # These rows stay in the cache from run to run.
+        block = rows[start : start + _ROWS_AT_A_TIME]
+        for column in range(first, stop, RUN):
+            bins = histogram[2 * SPACING * column :]
+            tally_run(cells.by_row[column:], cells.n_bins.size, stats, block, min(RUN, stop - column), bins)
+
+
+@kernel
+def tally_run(by_row: Bytes, stride: int, stats: Longs, rows: Ints, size: int, histogram: Longs) -> None:
+    """Add ``rows`` to the pair histogram of the ``size`` columns, at most ``RUN``, at which ``by_row`` begins."""
+    keep_apart()
+    for place in range(rows.size):
+        row, coming = rows[place], rows[min(place + _AHEAD, rows.size - 1)]
+        prefetch(by_row, coming * stride)
+        prefetch(by_row, coming * stride + size - 1)
+        prefetch(stats, 2 * coming)
+        gradient, mass, cell = stats[2 * row], stats[2 * row + 1], row * stride
+        for slot in range(0, RUN, 4):  # Fixed lengths are unrolled.
+            if slot + 4 > size:
+                break
+            codes = by_row[cell + slot], by_row[cell + slot + 1], by_row[cell + slot + 2], by_row[cell + slot + 3]
+            for step in range(4):
+                add_pair(histogram, 2 * (SPACING * (slot + step) + codes[step]), gradient, mass)
+        for slot in range(size & ~3, size):
+            add_pair(histogram, 2 * (SPACING * slot + by_row[cell + slot]), gradient, mass)
 
 
 @kernel
 def tally_group(by_row: Bytes, stride: int, stats: Longs, rows: Ints, columns: Ints, histogram: Longs) -> None:
-    """``tally_pairs`` for at most ``GROUP`` columns."""
+    """Add ``rows`` to the pair histogram of at most ``GROUP`` columns, which need not be neighbours."""
     keep_apart()
     size, last = columns.size, columns.size - 1
     offsets = (  # A tuple stays in registers.
