@@ -18,8 +18,8 @@ def member_outputs(model, X, y):
     """Each member refitted by hand, and the rows that it drew."""
     data, sampling = model.encode(X, y), model.sampling(len(y))
     for seed in sampling.member_seeds():
-        counts = sampling.draw(len(y), seed)
-        yield model.estimator.learn(data.reweighted(counts * 1.0)).shape.outputs(data.values), counts
+        counts = sampling.draw(data.weights, seed)
+        yield model.estimator.learn(data.reweighted(counts)).shape.outputs(data.values), counts
 
 
 @pytest.mark.parametrize(
@@ -54,10 +54,17 @@ def test_hard_votes_of_the_default_trees_come_in_whole_shares():
 
 
 def test_a_bootstrap_leaves_out_about_a_third():
-    counts = rw.BaggingClassifier().sampling(100_000).draw(100_000, 1)
+    counts = rw.BaggingClassifier().sampling(100_000).draw(np.ones(100_000), 1)
     assert counts.sum() == 100_000
     assert np.mean(counts == 0) == pytest.approx(np.exp(-1), abs=0.005)
-    assert rw.BaggingClassifier(bootstrap=False, max_samples=30).sampling(100).draw(100, 1).tolist().count(1) == 30
+    assert rw.BaggingClassifier(bootstrap=False, max_samples=30).sampling(100).draw(np.ones(100), 1).tolist().count(1) == 30
+
+
+def test_a_bootstrap_draws_by_weight():
+    weights = np.tile([1.0, 2.0, 5.0, 1e-9], 25_000)
+    drawn = rw.BaggingClassifier().sampling(100_000).draw(weights, 1).reshape(-1, 4) / 2
+    assert_allclose(drawn.mean(axis=0), [0.5, 1, 2.5, 0], atol=0.03)
+    assert_allclose(drawn.var(axis=0), [0.5, 1, 2.5, 0], atol=0.08)
 
 
 @pytest.mark.parametrize("ensemble", [rw.BaggingClassifier, rw.AdaBoostClassifier])

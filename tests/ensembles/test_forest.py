@@ -69,7 +69,7 @@ def test_node_weights_are_those_of_the_rows_that_the_saved_tests_send_there(n_cl
     data, sampling = model.encode(X, y), model.sampling(len(y))
     for position, seed in enumerate(sampling.member_seeds()):
         tree = tree_at(model.model_.shape, position)
-        counts = sampling.draw(len(y), seed)
+        counts = sampling.draw(data.weights, seed)
         for leaf, path in tree.paths():
             inside = np.all([condition.holds(data.values[condition.column]) for condition in path], axis=0)
             assert tree.weight[leaf] == counts[inside].sum()
@@ -82,7 +82,7 @@ def test_out_of_bag_score_leaves_out_rows_that_every_tree_drew():
     model = rw.RandomForestClassifier(n_estimators=3, oob_score=True).fit(X, y)
     data, sampling = model.encode(X, y), model.sampling(len(y))
     sums = sum(
-        tree_at(model.model_.shape, position).outputs(data.values) * (sampling.draw(len(y), seed) == 0)[:, None]
+        tree_at(model.model_.shape, position).outputs(data.values) * (sampling.draw(data.weights, seed) == 0)[:, None]
         for position, seed in enumerate(sampling.member_seeds())
     )
     judged = sums.any(axis=1)

@@ -22,7 +22,7 @@ def learn_bagging(
     data: Dataset, learner: Learner, sampling: Sampling, *, vote: bool, out_of_bag: bool, n_jobs: int | None
 ) -> Learned:
     def learn(seed: int) -> Learned:
-        member = learner(data.reweighted(sampling.draw(data.n_rows, seed) * data.weights), seed)
+        member = learner(data.reweighted(sampling.draw(data.weights, seed)), seed)
         advance(1)
         return member
 
@@ -33,7 +33,7 @@ def learn_bagging(
         judge = OutOfBag(data)
         for member, seed in zip(members, sampling.member_seeds(), strict=True):
             checkpoint()
-            rows = np.flatnonzero(sampling.draw(data.n_rows, seed) == 0).astype(np.int32)
+            rows = np.flatnonzero(sampling.draw(data.weights, seed) == 0).astype(np.int32)
             outputs = np.ascontiguousarray(member.shape.outputs(data.values_of(rows), n_jobs))
             judge.add(rows, np.arange(len(rows), dtype=np.int32), as_votes(outputs) if vote else outputs)
         record |= judge.record()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.runtime.instructions import choose
 from rulewood.runtime.kernel import inline, kernel
 
 
@@ -41,16 +42,20 @@ class Sampling(NamedTuple):
     def member_seeds(self) -> list[int]:
         return member_seeds(self.seed, self.n_members)
 
-    def draw(self, n_rows: int, member_seed: int) -> Ints:
-        """How many times one member draws each row."""
-        size, counts = self.n_draws, np.zeros(n_rows, dtype=np.int32)
-        if self.replace:
-            _count_draws(size, member_seed, counts)
-        elif size < n_rows:
-            counts[np.random.default_rng(member_seed).choice(n_rows, size, replace=False)] = 1
+    def draw(self, weights: Floats, member_seed: int) -> Floats:
+        """The weights that one member learns under: with unit weights, how many times it draws each row.
+
+        A bootstrap draws by weight, since a full tree would fit a light row as closely as a heavy one.
+        """
+        n_rows, drawn = len(weights), np.zeros(len(weights))
+        if not self.replace:
+            rows = np.random.default_rng(member_seed).permutation(n_rows)[: self.n_draws]
+            drawn[rows] = weights[rows]
+        elif weights.min() < weights.max():
+            drawn = draw_by_weight(weights, member_seed, self.n_draws) * weights.mean()
         else:
-            counts[:] = 1
-        return counts
+            _draw_evenly(self.n_draws, member_seed, weights[0], drawn)
+        return drawn
 
 
 def evenly_spaced(n_rows: int) -> Longs:
@@ -58,12 +63,26 @@ def evenly_spaced(n_rows: int) -> Longs:
     return np.arange(0, n_rows, -(-n_rows // 2_000))
 
 
-def draw_by_weight(weights: Floats, seed: int) -> Floats:
-    """How many times each row is drawn, in as many draws as there are rows, with chances in proportion to weight."""
-    return np.random.default_rng(seed).multinomial(len(weights), weights / weights.sum()).astype(np.float64)
+def draw_by_weight(weights: Floats, seed: int, n_draws: int | None = None) -> Floats:
+    """How many times each row is drawn, with chances in proportion to weight; by default in one draw for each row."""
+    marks = np.random.default_rng(seed).standard_exponential((n_draws or len(weights)) + 1)
+    counts = np.zeros(len(weights))
+    _count_marks(marks, weights.sum() / marks.sum(), weights, counts)
+    return counts
 
 
 @kernel
-def _count_draws(size: int, seed: int, counts: Ints) -> None:
-    for draw in range(size):
-        counts[int(uniform(seed ^ 0x5BD1E995, draw) * counts.size)] += 1
+def _count_marks(gaps: Floats, scale: float, weights: Floats, counts: Floats) -> None:
+    """Exponential gaps give uniform marks in rising order, so one walk along the weights places them all."""
+    row, draw, ahead = 0, 0, gaps[0] * scale - weights[0]
+    while draw < gaps.size - 1:
+        lands = (ahead < 0) | (row == weights.size - 1)
+        counts[row] += lands
+        row, draw = row + (not lands), draw + lands
+        ahead += choose(lands, gaps[draw] * scale, -weights[row])
+
+
+@kernel
+def _draw_evenly(n_draws: int, seed: int, weight: float, drawn: Floats) -> None:
+    for draw in range(n_draws):
+        drawn[int(uniform(seed ^ 0x5BD1E995, draw) * drawn.size)] += weight

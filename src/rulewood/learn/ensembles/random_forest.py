@@ -46,10 +46,10 @@ def learn_forest(
     def grow(seed: int) -> _Member:
         if not hasattr(local, "grower"):
             local.grower = Grower(data, rules)
-        counts = sampling.draw(data.n_rows, seed)
-        tree, gains = local.grower.grow(counts * data.weights, seed)
+        weights = sampling.draw(data.weights, seed)
+        tree, gains = local.grower.grow(weights, seed)
         tree = as_voter(tree) if vote else tree
-        rows = np.flatnonzero(counts == 0).astype(np.int32) if out_of_bag or permute else counts[:0]
+        rows = np.flatnonzero(weights == 0 if out_of_bag or permute else []).astype(np.int32)
         left_out = (rows, local.grower.leaves(tree, rows)) if out_of_bag else None
         losses = permutation_losses(tree, cells, data, rows, seed) if permute else None
         advance(1)
