@@ -129,7 +129,7 @@ def test_a_character_without_a_font_gets_one_message(tmp_path, monkeypatch):
 
 
 def test_notebooks_show_fitted_models_as_pictures():
-    assert "aria-label=\"C45" not in rw.C45Classifier()._repr_mimebundle_()["text/html"]
+    assert "DejaVu" not in rw.C45Classifier()._repr_mimebundle_()["text/html"]
     model = fitted("C45Classifier")
     assert model.plot().to_svg() in model._repr_mimebundle_()["text/html"]
 

@@ -69,7 +69,7 @@ def evidence_picture(model: Model, row: Rows, max_columns: int) -> Picture:
         bars.append(Bar(name, term, reasons.figure(term), BLUE if term > 0 else RED))
     if (rest := ranked[max_columns:]).size:
         total = sum(terms[rest].tolist())
-        bars.append(Bar(counted(len(rest), "other column"), np.nan_to_num(total), reasons.figure(total), OTHERS))
+        bars.append(Bar(counted(len(rest), "other column"), float(np.nan_to_num(total)), reasons.figure(total), OTHERS))
     outcome = outcome_texts(model, row.outputs)[0]
     subtitle, key = f"This row gets {outcome}.", [("up", BLUE), ("down", RED)]
     if not model.schema.is_regression:

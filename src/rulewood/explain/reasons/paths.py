@@ -60,7 +60,7 @@ class PathReasons:
 
         texts = once_each(write, stops, np.arange(n_rows), keys=keys)
         if (spreading := np.flatnonzero(tree.split[stops] != LEAF)).size:
-            values, gaps = (cells.take(spreading, axis=1) for cells in rows[:2])
+            values, gaps = rows.values.take(spreading, axis=1), rows.gaps.take(spreading, axis=1)
             texts[spreading] += self._spread_texts(stops[spreading], values, gaps)
         return texts
 

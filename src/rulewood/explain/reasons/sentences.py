@@ -118,7 +118,7 @@ def _listed(title: str, names: list[str], found: NDArray[np.bool_]) -> Texts:
 
     counts, places = found.sum(axis=0), []
     left = np.ascontiguousarray(found.T)
-    for _ in range(min(_MOST_GAPS_NAMED, counts.max())):
+    for _ in range(min(_MOST_GAPS_NAMED, int(counts.max()))):
         places.append(left.argmax(axis=1))
         left[np.arange(len(left)), places[-1]] = False
     return once_each(write, counts, *places)
