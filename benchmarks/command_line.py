@@ -78,7 +78,7 @@ def compare(folder: Path) -> Iterator[str]:
 def streaming(folder: Path) -> Iterator[str]:
     adult, file, model = pl.read_parquet(SHARED / "suite" / "adult.parquet"), folder / "t.csv", folder / "m.rwm"
     rw.TreeClassifier().fit(adult.drop("fold", "class"), adult["class"]).save(model)
-    for copies in (30, 300):
+    for copies in (30, 150):
         pl.concat([adult.drop("fold")] * copies).write_csv(file)
         for name in ("predict", "evaluate"):
             seconds, peak = _run([sys.executable, "-c", _PEAK, *RULEWOOD, name, model, file])

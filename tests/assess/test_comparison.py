@@ -166,3 +166,12 @@ def test_regression():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(rw.RulewoodError, match=message):
         rw.compare(*mixed_table(0), **{"learners": ["c45"]} | settings)
+
+
+def test_a_readable_model_is_named_beside_a_large_recommended_one():
+    X = np.random.default_rng(0).normal(size=(500, 6))
+    learners = {"forest": "forest", "stump": rw.CARTClassifier(max_depth=1)}
+    result = rw.compare(X, X[:, 0] * X[:, 1] + X[:, 2] > 0, learners=learners)
+
+    assert result.recommended == "forest"
+    assert "small enough to read is stump (2 leaves)" in str(result).splitlines()[-1]

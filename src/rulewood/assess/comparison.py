@@ -28,6 +28,7 @@ USUAL_LEARNERS = (
     *("naive-bayes", "tan"),
     *("bagging", "forest", "adaboost", "gradient-boosting"),
 )
+_READABLE_SIZE = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +75,15 @@ class Comparison:
             f"It gives up {metric.gap_text(gap)}, and perhaps as much as {metric.gap_text(gap + half)}; "
             f"these folds cannot tell that from chance (p = {self.p_value(chosen.name, best.name):.2f})."
         )
+
+    def _small_alternative(self) -> str:
+        """Where the recommended model is too large to read, what the best readable one gives up."""
+        chosen, metric = self.results[self.recommended], METRICS[self.metric]
+        small = next(result for result in self.results.values() if result.size <= _READABLE_SIZE)
+        if chosen.size <= _READABLE_SIZE or small.is_baseline:
+            return ""
+        gap = metric.gap_text(abs(small.scores.metrics[self.metric] - chosen.scores.metrics[self.metric]))
+        return f"The best model small enough to read is {small.name} ({small.size_text}), {gap} behind it."
 
     @property
     def baseline(self) -> str:
@@ -143,6 +153,7 @@ class Comparison:
             "Where p is under 0.05, a learner is measurably worse than the best. Size and seconds are for one fit.",
             "\n".join(f"{name} failed: {message}" for name, message in self.failures.items()),
             self.recommendation,
+            self._small_alternative(),
         )
 
 
