@@ -57,7 +57,10 @@ def test_a_bootstrap_leaves_out_about_a_third():
     counts = rw.BaggingClassifier().sampling(100_000).draw(np.ones(100_000), 1)
     assert counts.sum() == 100_000
     assert np.mean(counts == 0) == pytest.approx(np.exp(-1), abs=0.005)
-    assert rw.BaggingClassifier(bootstrap=False, max_samples=30).sampling(100).draw(np.ones(100), 1).tolist().count(1) == 30
+    assert (
+        rw.BaggingClassifier(bootstrap=False, max_samples=30).sampling(100).draw(np.ones(100), 1).tolist().count(1)
+        == 30
+    )
 
 
 def test_a_bootstrap_draws_by_weight():

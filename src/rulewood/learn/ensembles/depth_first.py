@@ -46,7 +46,9 @@ _FEW_ROWS = 128
 
 _PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "stop", "depth", "gradient", "mass")])
 _PROGRESS = ("n_pending", "n_nodes", "n_subsets", "n_mixed", "n_drawn", "width")
-_STATE = np.dtype([(name, np.int64) for name in (*_PROGRESS, "seed", "n_columns", "max_depth", "classifies", "two_classes")])
+_STATE = np.dtype(
+    [(name, np.int64) for name in (*_PROGRESS, "seed", "n_columns", "max_depth", "classifies", "two_classes")]
+)
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,14 @@ def _scaled_targets(data: Dataset) -> Floats:
 
 @kernel
 def _enrol(
-    targets: Floats, weights: Floats, units: Units, classifies: bool, by_class: bool, stats: Longs, rows: Ints, root: Record
+    targets: Floats,
+    weights: Floats,
+    units: Units,
+    classifies: bool,
+    by_class: bool,
+    stats: Longs,
+    rows: Ints,
+    root: Record,
 ) -> None:
     size, gradient, mass = 0, 0, 0
     for row in range(targets.size):
