@@ -73,7 +73,7 @@ def _after(bits: _Bits, first: int = 0) -> _Bits:
     moved = bits << 1
     moved[1:] |= bits[:-1] >> 63
     moved[0] |= first
-    return moved
+    return moved.astype(np.uint64, copy=False)
 
 
 def _inside(quotes: _Bits) -> _Bits:
