@@ -50,8 +50,22 @@ class _UnsignedIndices(FunctionPass):
         return True
 
 
+class _WholeProgram(JITCodeLibrary):
+    """The code that Python calls. Its callees are made private, so LLVM drops the fields of a tuple that they ignore."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN8rulewood"):
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
 class _Compiler(CompilerBase):
+    library: type[JITCodeLibrary] = _WholeProgram
+
     def define_pipelines(self) -> list[Any]:
+        self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
         passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_UnsignedIndices, NopythonRewrites)
         passes.finalize()
@@ -69,9 +83,10 @@ class _SourceOnly(JITCodeLibrary):
 
 
 class _CalleeCompiler(_Compiler):
+    library = _SourceOnly
+
     def define_pipelines(self) -> list[Any]:
         self.state.flags.no_compile = self.state.flags.no_cpython_wrapper = True
-        self.state.library = _SourceOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         return super().define_pipelines()
 
 
