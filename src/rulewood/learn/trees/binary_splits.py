@@ -5,6 +5,7 @@ import math
 from rulewood.learn.trees.gain_splits import SMALL, note_cut
 from rulewood.learn.trees.scans import scan_entropy, scan_gini, scan_squared_error
 from rulewood.learn.trees.state import (
+    ENTROPY,
     GINI,
     HEAVIEST,
     N_LEVELS,
@@ -16,7 +17,7 @@ from rulewood.learn.trees.state import (
     Table,
     Work,
 )
-from rulewood.learn.trees.subsets import best_subset
+from rulewood.learn.trees.subsets import best_subset, purity
 from rulewood.learn.trees.tallies import label_rows, tally_levels, tally_missing, weight_of
 from rulewood.runtime.arrays import Longs
 from rulewood.runtime.kernel import kernel
@@ -32,8 +33,15 @@ def choose_binary(
     weight = weight_of(work.total, criterion, width)
     least = max(settings.min_leaf - SMALL, 1e-9 * weight)  # A lighter side would be lost in the rounding of the sums.
     tolerance = 1e-11 * (weight if table.n_classes else sapling.totals[node, 2])
-    bar = -weight
+    bar, impurity = (
+        -weight,
+        sapling.totals[node, 2] if table.n_classes == 0 else -purity(work.total, criterion, width, table.n_log_n),
+    )
+    if table.n_classes and criterion != ENTROPY:
+        impurity += weight if criterion == GINI else work.total[1]
     for column in table.columns:
+        if bar > impurity:  # Nothing beats a perfect split, and half of all nodes have one.
+            break
         if table.line_of[column] < 0:
             n_levels = table.n_levels[column]
             n_slots = tally_levels(table.values[column], n_levels, rows, start, stop, criterion, width, work)

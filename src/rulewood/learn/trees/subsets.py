@@ -31,7 +31,7 @@ def best_subset(
     _sort_slots(work, n_slots)
     for label in range(width):
         work.left[label] = 0.0
-    base, weight = _purity(work.total, criterion, width, n_log_n), weight_of(work.total, criterion, width)
+    base, weight = purity(work.total, criterion, width, n_log_n), weight_of(work.total, criterion, width)
     best_step, best = 0, 0.0
     for step in range(1, 1 << (n_slots - 1) if try_all else n_slots):
         place, sign = step - 1, 1.0
@@ -44,7 +44,7 @@ def best_subset(
             work.left[label] += sign * work.tallies[work.order[place], label]
             work.known[label] = work.total[label] - work.left[label]
         if least <= weight_of(work.left, criterion, width) <= weight - least:
-            gain = _purity(work.left, criterion, width, n_log_n) + _purity(work.known, criterion, width, n_log_n) - base
+            gain = purity(work.left, criterion, width, n_log_n) + purity(work.known, criterion, width, n_log_n) - base
             if gain > bar:
                 best_step, best, bar = step, gain, gain + tolerance
     if not try_all:
@@ -58,7 +58,7 @@ def best_subset(
 
 
 @kernel
-def _purity(tally: Floats, criterion: int, width: int, n_log_n: Floats) -> float:
+def purity(tally: Floats, criterion: int, width: int, n_log_n: Floats) -> float:
     """Minus the weighted impurity, up to a term that no split changes."""
     if criterion == ENTROPY:
         return -information(tally, width, n_log_n)
