@@ -8,7 +8,7 @@ from tests.cli.conftest import model, rulewood  # noqa: F401
 from tests.support import needs
 
 
-def _at_hand(target):
+def at_hand(target):
     if target in SERVERS:
         needs(SERVERS[target] in os.environ, f"{SERVERS[target]} is not set; .ci/databases.sh starts a server")
     needs(target != "pmml" or shutil.which("java"), "the PMML evaluator needs Java")
@@ -18,9 +18,9 @@ def _at_hand(target):
 @pytest.fixture(params=list(ENGINES))
 def target(request):
     """Each engine in turn."""
-    return _at_hand(request.param)
+    return at_hand(request.param)
 
 
 @pytest.fixture(params=["duckdb", "sqlite", *SERVERS])
 def database(request):
-    return _at_hand(request.param)
+    return at_hand(request.param)

@@ -83,7 +83,7 @@ def awkward_table():
     """Every level has a class of its own, and every name counts."""
     names = [*AWKWARD, "`]*/", '"""']
     labels = np.array([TEXTS[at % 10] + "!" for at in range(len(TEXTS))] * 3)
-    return pl.DataFrame({name: TEXTS * 3 for name in names}), labels
+    return pl.DataFrame(dict.fromkeys(names, TEXTS * 3)), labels
 
 
 def typed_columns():

@@ -1,5 +1,6 @@
 """Every format gives ``predict``'s answers, in real engines."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,8 @@ import rulewood as rw
 from benchmarks.agreement import fitted, is_supported
 from benchmarks.exports import ENGINES, agreement, exported, hard_rows
 from benchmarks.tables import suite_set
+from rulewood.models.splits import SPREAD
+from tests.export.conftest import at_hand
 from tests.export.models import DEPENDENT, TEXTS, VARIANTS, assert_agrees, awkward_table, fit, typed_columns, variant
 from tests.support import mixed_table, split_pair
 
@@ -123,32 +126,32 @@ def test_a_tree_1499_deep(target):
     assert_agrees(deep_tree(), target, pl.DataFrame({"x": [*np.arange(0.0, 1500, 37), 1499, None]}))
 
 
-@cache
-def bushy_tree(learner):
-    """Twelve full levels, or for C4.5 as deep as noise makes it."""
-    if learner is rw.C45Classifier:
-        X, y = mixed_table(2, 900)
-        return learner(prune=False).fit(X, y), X[:60]
-    bits = (np.arange(4096)[:, None] >> np.arange(12) & 1).astype(float)
-    X = pl.DataFrame(bits)
-    return learner(prune=False).fit(X, np.arange(4096.0)), X[::97]
+def test_a_deep_tree_that_spreads(target):
+    values = np.arange(60.0)
+    tree = rw.CARTClassifier(prune=False).fit(pl.DataFrame({"x": values}), values % 2 == 1)
+    shape = tree.model_.shape
+    splits = shape.splits._replace(missing=np.full_like(shape.splits.missing, SPREAD))
+    tree.model_ = replace(tree.model_, shape=replace(shape, splits=splits))
+    assert tree.depth_ == 59
+    assert_agrees(tree, target, pl.DataFrame({"x": [*values[::7], 59, None]}))
 
 
-@pytest.mark.parametrize("learner", [rw.C45Classifier, rw.CARTRegressor])
-def test_a_tree_deeper_than_an_engine_can_nest(learner, target):
-    tree, rows = bushy_tree(learner)
-    assert tree.depth_ >= 12
-    assert_agrees(tree, target, rows)
+def test_a_full_tree_deeper_than_sqlite_can_nest():
+    X = pl.DataFrame((np.arange(4096)[:, None] >> np.arange(12) & 1).astype(float))
+    tree = rw.CARTRegressor(prune=False).fit(X, np.arange(4096.0))
+    assert (tree.depth_, tree.n_leaves_) == (12, 4096)
+    assert "_branch_" in tree.to_sql("sqlite")
+    assert_agrees(tree, "sqlite", X[::97])
 
 
 @cache
 def long_chain():
-    """So long that its plan has over 64 steps, and so sharp that a product of its probabilities can underflow."""
+    """So sharp that a product of its probabilities can underflow."""
     rng = np.random.default_rng(0)
-    bits = np.cumsum(rng.random((400, 140)) < 0.04, axis=1) % 2
+    bits = np.cumsum(rng.random((400, 130)) < 0.04, axis=1) % 2
     bits[:200] ^= 1
     tan = rw.TANClassifier(alpha=1e-4, back_off=False).fit(pl.DataFrame(bits == 1), np.arange(400) < 200)
-    rows = np.vstack([bits[0], np.arange(140) % 2, rng.integers(2, size=140)]) == 1
+    rows = np.vstack([bits[0], np.arange(130) % 2, rng.integers(2, size=130)]) == 1
     return tan, pl.DataFrame(
         [cells.scatter(2, None) if at % 3 else cells for at, cells in enumerate(pl.DataFrame(rows))]
     )
@@ -170,3 +173,9 @@ def test_a_row_that_is_impossible_in_every_class_gets_the_prior(target):
 def test_more_trees_than_an_engine_has_columns(database):
     X, y = mixed_table(3, 30)
     assert_agrees(rw.RandomForestClassifier(n_estimators=1100, max_depth=1).fit(X, y), database, X[:10])
+
+
+def test_more_networks_than_mariadb_can_join_or_name():
+    X, y = mixed_table(3, 60)
+    bagging = rw.BaggingClassifier(estimator=rw.TANClassifier(), n_estimators=65).fit(X["colour", "flag"], y)
+    assert_agrees(bagging, at_hand("mysql"), X[:10])

@@ -89,7 +89,11 @@ def _python(model: Model, source: str) -> Run:
     def answer(row: dict[str, Any]) -> list[Any]:
         return [module["predict"](row), *(module["predict_proba"](row).values() if model.schema.classes else ())]
 
-    return lambda rows: Answers.of([answer(row) for row in rows.iter_rows(named=True)])
+    def run(rows: pl.DataFrame) -> Answers:
+        table = pl.DataFrame([cells for _, cells in _columns(model, rows)])
+        return Answers.of([answer(row) for row in table.iter_rows(named=True)])
+
+    return run
 
 
 def _doubles(cells: pl.Series, column: Column) -> pl.Series:
@@ -100,15 +104,18 @@ def _doubles(cells: pl.Series, column: Column) -> pl.Series:
         cells = cells.to_physical() // 1000
     elif cells.dtype.is_temporal():
         cells = cells.dt.epoch("d" if column.kind == "date" else "us")
-    elif cells.dtype == pl.Float32 and column.is_category:
-        cells = cells.cast(pl.String)
     return cells.cast(pl.Float64)
 
 
 def _columns(model: Model, rows: pl.DataFrame) -> list[tuple[Column, pl.Series]]:
     """A model that reads no column still takes one, which the table need not have."""
-    columns = [model.schema.columns[position] for position in input_columns(model)]
-    return [(column, rows.get_column(column.name, default=pl.Series([None] * rows.height))) for column in columns]
+    found = []
+    for column in (model.schema.columns[position] for position in input_columns(model)):
+        cells = rows.get_column(column.name, default=pl.Series(column.name, [None] * rows.height))
+        if cells.dtype == pl.Float32 and column.is_category:  # The level is 0.1, not 0.10000000149.
+            cells = cells.cast(pl.String).cast(pl.Float64)
+        found.append((column, cells))
+    return found
 
 
 def _onnx(model: Model, content: bytes) -> Run:

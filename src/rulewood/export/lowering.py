@@ -27,6 +27,7 @@ from rulewood.export.program import (
     total,
 )
 from rulewood.export.trees import Trees
+from rulewood.models.beliefs import Beliefs
 from rulewood.models.committee import Committee
 from rulewood.models.condition import Condition, is_missing
 from rulewood.models.decision import TIE, level_ties, merit_matrix
@@ -41,8 +42,6 @@ from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import ExportError
 from rulewood.runtime.threads import checkpoint
 from rulewood.table.schema import Schema
-
-_DEFINITIONS_BETWEEN_SUBTOTALS = 300
 
 
 class Outcomes(NamedTuple):
@@ -64,9 +63,9 @@ def outcomes_of(shape: Shape, schema: Schema, program: Program) -> Outcomes | No
     return None
 
 
-def lower(model: Model, max_nesting: int) -> Program:
-    """A program whose results are the prediction and each class's probability."""
-    program, schema = Program(max_nesting), model.schema
+def lower(model: Model, program: Program) -> Program:
+    """Fill an empty program, whose results are then the prediction and each class's probability."""
+    schema = model.schema
     labels = [Constant(label) for label in schema.classes]
     if outcomes := outcomes_of(model.shape, schema, program):
         key = program.define("rule" if isinstance(model.shape, RuleSet) else "leaf", outcomes.number)
@@ -114,6 +113,8 @@ def kernels(normals: Normals, slot: int, label: int) -> list[tuple[float, float,
 
 
 def unknown_shape(shape: Shape) -> ExportError:
+    if isinstance(shape, Beliefs):
+        return ExportError("This network has no class to predict. Use query on it, or train the learner bayes-net.")
     return ExportError(
         "This model holds an estimator from another library, which rulewood cannot export "
         f"({type(shape).__name__}). Train it with one of rulewood's own learners inside."
@@ -153,14 +154,15 @@ class Lowering:
 
     def _add_up(self, start: Sequence[Expression], parts: Iterable[tuple[int, list[Expression]]]) -> list[Expression]:
         """Add each part's terms to the sums from its offset on. Subtotals bound how many definitions are in use."""
-        sums, mark = [[first] for first in start], len(self.program.definitions)
+        sums, mark = [[first] for first in start], self.program.n_names
         for offset, terms in parts:
             checkpoint()
             for place, term in enumerate(terms, offset):
                 sums[place].append(term)
-            if len(self.program.definitions) - mark > _DEFINITIONS_BETWEEN_SUBTOTALS:
+            if self.program.n_names - mark > self.program.max_width:
                 sums = [[subtotal] for subtotal in self.defined("subtotal", map(total, sums))]
-                mark = len(self.program.definitions)
+                self.program.breaks.add(len(self.program.definitions))
+                mark = self.program.n_names
         return list(map(total, sums))
 
     def _forest(self, forest: Forest) -> list[Expression]:

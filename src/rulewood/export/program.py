@@ -90,11 +90,19 @@ class Inference(NamedTuple):
 class Program:
     max_nesting: int
     """The most choices inside one another. Deeper parts become definitions."""
+    max_width: int = 1_000
+    """About the most definitions in use at once. Past it, sums are cut into subtotals."""
     definitions: list[tuple[str, Expression] | Inference] = field(default_factory=list)
     results: dict[str, Expression] = field(default_factory=dict)
+    breaks: set[int] = field(default_factory=set)
+    """The definitions before which a subtotal has just made most earlier ones needless."""
     outcome: Ref | None = None
     """If each row ends at one leaf or rule, its number."""
     _uses: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def n_names(self) -> int:
+        return self._uses.total()
 
     def name(self, stem: str) -> str:
         self._uses[stem] += 1

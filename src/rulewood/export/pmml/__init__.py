@@ -25,7 +25,7 @@ _Leaf = Callable[[float], tuple[list[str], dict[str, object]]]
 def to_pmml(model: Model) -> str:
     document = _Document(model)
     outcomes = outcomes_of(model.shape, model.schema, Program(_MAX_NESTING))
-    body = document.one_tree(outcomes) if outcomes else document.chain(lower(model, _MAX_NESTING))
+    body = document.one_tree(outcomes) if outcomes else document.chain(lower(model, Program(_MAX_NESTING)))
     header = element("Header", element("Application", name="rulewood", version=rulewood.__version__))
     whole = element("PMML", header, document.dictionary(), body, xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{whole}\n'

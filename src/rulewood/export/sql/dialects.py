@@ -107,7 +107,7 @@ class Dialect:
     keeps_order: bool = False
     max_nesting: int = 40
     max_columns: int = 10_000
-    max_steps: int = 10**9
+    max_queries: int = 10**9
     """In one WITH clause."""
     max_name_bytes: int = 10**9
     max_characters: int = 10**9
@@ -134,6 +134,13 @@ class Dialect:
 
     def bound(self, number: float) -> str:
         return str(int(number)) if number.is_integer() and abs(number) <= 2**53 else self.exact(number)
+
+    def check_limit(self, amount: int, limit: int, what: str) -> None:
+        if amount > limit:
+            raise ExportError(
+                f"This model needs {amount:,} {what}, and {self.title} allows {limit:,}. "
+                "Train a smaller one, use the dialect duckdb, or export to ONNX or Python."
+            )
 
     def _checked(self, text: str) -> str:
         if re.search(r"[\x00\ud800-\udfff]", text):
@@ -236,7 +243,7 @@ DIALECTS = {
         values=_json_values,
         fence="LIMIT 18446744073709551615",
         max_columns=1000,
-        max_steps=60,
+        max_queries=60,
         max_name_bytes=255,
     ),
     "bigquery": Dialect(

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rulewood.export.elimination import Bucket, buckets_of
+from rulewood.export.elimination import Bucket, buckets_of, shallower
 from rulewood.export.lowering import by_state
 from rulewood.export.program import NEGLIGIBLE, Inference
 from rulewood.export.sql.dialects import Dialect
 from rulewood.export.sql.expressions import Writer
+from rulewood.export.sql.queries import reference
 from rulewood.models.network import Network
 
 _LEAST_LOG = -700.0  # Its exponential is still a normal double.
@@ -39,7 +40,7 @@ def network_steps(inference: Inference, name: str, rows: str, writer: Writer) ->
         state = by_state(variable, range(variable.n_states), None)
         text = writer.text(state) if len(variable.edges) else writer.aliases[variable.column]
         states.append(f"{text} AS s{position}")
-    yield patterns, "  SELECT DISTINCT\n    " + ",\n    ".join(states) + f"\n  FROM {rows}"
+    yield patterns, "  SELECT DISTINCT\n    " + ",\n    ".join(states) + f"\n  FROM {reference(rows)}"
     levels, below = _levels(network), None
     shifted = any(_least_log(network, member) < _LEAST_LOG for member in range(len(network.members)))
     for depth in reversed(range(len(levels))):
@@ -58,7 +59,7 @@ def _levels(network: Network) -> list[list[_Node]]:
     levels: list[list[_Node]] = [[]]
     for member in network.members:
         nodes: list[_Node] = []
-        for bucket in buckets_of(network, member):
+        for bucket in buckets_of(network, shallower(network, member)):
             nodes.append(_Node(bucket, [nodes[child] for child in bucket.children]))
         levels[0].append(nodes[-1])
     while following := [child for node in levels[-1] for child in node.children]:
@@ -111,7 +112,8 @@ class _Level:
             arms = " ".join(f"WHEN {variable} THEN r.s{variable}" for variable in variables)
             columns.append(f"CASE k.v{axis} {arms} ELSE 0 END AS a{axis}")
         links = self.dialect.values(self.dialect, names, self.links)
-        return f"SELECT {', '.join(columns)}\n      FROM {patterns} AS r CROSS JOIN ({links}) AS k {self.dialect.fence}"
+        sources = f"{reference(patterns, 'r')} CROSS JOIN ({links}) AS k"
+        return f"SELECT {', '.join(columns)}\n      FROM {sources} {self.dialect.fence}"
 
     def _offered(self) -> str:
         """Each cell twice: under its own number, and under one that stands for its whole bucket."""
@@ -138,7 +140,8 @@ class _Level:
         ]
         if below:
             target = " + ".join(["q.child", *self._each("c.b{0} * q.w{0}")])
-            lines.append(f"{self.dialect.matching_join} {below} AS m ON m._id = q._id AND m.target = {target}")
+            messages = reference(below, "m")
+            lines.append(f"{self.dialect.matching_join} {messages} ON m._id = q._id AND m.target = {target}")
         return "\n    ".join([*lines, "GROUP BY q._id, c.target, c.cell"])
 
     def messages(self, patterns: str, below: str | None, names: list[str], *, shifted: bool) -> str:

@@ -7,10 +7,9 @@ from rulewood.export.program import Inference, Program
 from rulewood.export.sql.dialects import Dialect
 from rulewood.export.sql.expressions import Writer
 from rulewood.export.sql.networks import network_steps
-from rulewood.runtime.errors import ExportError
+from rulewood.export.sql.queries import reference, with_queries
 
-_DEFINITIONS_AT_A_TIME = 400
-_JOIN = 16  # Counted as this many definitions, so that no step joins more tables than an engine allows.
+_MOST_JOINS = 30
 
 
 @dataclass
@@ -33,9 +32,9 @@ def statement(program: Program, writer: Writer, table: str, keep: Sequence[str])
     queries = [("_inputs", _select([], inputs, f"{table} AS source", dialect))]
     if has_networks:  # Unlike a row number, this is the same each time that an engine evaluates it.
         rank = {"_pattern": f"DENSE_RANK() OVER (ORDER BY {', '.join(writer.aliases.values())})"}
-        queries.append(("_ranked", _select(list(inputs), rank, "_inputs", dialect)))
+        queries.append(("_ranked", _select(list(inputs), rank, reference("_inputs"), dialect)))
         inputs |= rank
-    source = queries[-1][0]
+    source = reference(queries[-1][0])
     steps = _schedule(program, writer, queries)
 
     writer.uses = {*kept.values(), *["_position"] * ordered}
@@ -46,23 +45,25 @@ def statement(program: Program, writer: Writer, table: str, keep: Sequence[str])
         needed = carried[-1] | step.uses
     order = {name: place for place, name in enumerate([*inputs, *(name for step in steps for name in step.computed)])}
     for number, step in enumerate(steps, 1):
-        joins = "".join(f"\n  {dialect.matching_join} {name} ON {name}._id = _pattern" for name in step.networks)
+        joins = "".join(
+            f"\n  {dialect.matching_join} {reference(name)} ON {name}._id = _pattern" for name in step.networks
+        )
         handed_on = sorted(carried.pop(), key=order.__getitem__)
-        queries.append((source_next := f"_step_{number}", _select(handed_on, step.computed, source + joins, dialect)))
-        source = source_next
-    _check_width(len(results), dialect)
+        queries.append((f"_step_{number}", _select(handed_on, step.computed, source + joins, dialect)))
+        source = reference(queries[-1][0])
+    dialect.check_limit(len(results), dialect.max_columns, "columns at once")
     final = "SELECT\n  " + ",\n  ".join(f"{text} AS {name}" for name, text in results.items()) + f"\nFROM {source}"
-    return _with(queries, final, dialect, ordered=ordered)
+    return with_queries(queries, final + "\nORDER BY _position" * ordered, dialect)
 
 
 def _schedule(program: Program, writer: Writer, queries: list[tuple[str, str]]) -> list[_Step]:
     """Put each definition in the earliest step that can hold it. Networks' own queries are added to ``queries``."""
     steps: list[_Step] = []
     made_in: dict[str, int] = {}
-    earliest = load = 0
-    for definition in program.definitions:
-        if load > _DEFINITIONS_AT_A_TIME:
-            earliest, load = len(steps), 0
+    earliest = 0
+    for position, definition in enumerate(program.definitions):
+        if position in program.breaks or (steps[earliest:] and len(steps[earliest].networks) == _MOST_JOINS):
+            earliest = len(steps)
         writer.uses, networks = set(), []
         if isinstance(definition, Inference):
             networks.append(program.name("network"))
@@ -77,30 +78,10 @@ def _schedule(program: Program, writer: Writer, queries: list[tuple[str, str]]) 
         steps[place].uses |= writer.uses
         steps[place].networks += networks
         made_in |= dict.fromkeys(computed, place)
-        load += len(computed) + _JOIN * len(networks)
     return steps
 
 
 def _select(handed_on: Sequence[str], computed: Mapping[str, str], source: str, dialect: Dialect) -> str:
-    _check_width(len(handed_on) + len(computed), dialect)
+    dialect.check_limit(len(handed_on) + len(computed), dialect.max_columns, "columns at once")
     lines = [", ".join(handed_on)] * bool(handed_on) + [f"{text} AS {name}" for name, text in computed.items()]
     return "  SELECT\n    " + ",\n    ".join(lines or ["1 AS _one"]) + f"\n  FROM {source} {dialect.fence}".rstrip()
-
-
-def _check_width(n_columns: int, dialect: Dialect) -> None:
-    if n_columns > dialect.max_columns:
-        raise ExportError(
-            f"This model needs {n_columns:,} columns at once, and {dialect.title} allows {dialect.max_columns:,}. "
-            "Use the dialect duckdb, export to Python or ONNX, or train on fewer columns or classes."
-        )
-
-
-def _with(queries: list[tuple[str, str]], final: str, dialect: Dialect, *, ordered: bool) -> str:
-    """Where an engine limits the queries in one WITH clause, the rest go in clauses nested inside it."""
-    text = final + "\nORDER BY _position" * ordered
-    for start in reversed(range(0, len(queries), dialect.max_steps)):
-        named = ",\n".join(f"{name} AS (\n{query}\n)" for name, query in queries[start : start + dialect.max_steps])
-        text = f"WITH {named}\n{text}"
-        if start:
-            text = f"SELECT * FROM (\n{text}\n{dialect.fence}) AS _rest"
-    return text
