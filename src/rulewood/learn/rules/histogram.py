@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rulewood.learn.rules.row_sets import ONE, count_bits, holds_row, lowest_row
 from rulewood.models.condition import Condition, is_missing
-from rulewood.runtime.arrays import Flags, Floats, Ints, Words
+from rulewood.runtime.arrays import Flags, Floats, Ints, Longs, Words
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.cuts import cut_between
@@ -18,6 +18,7 @@ from rulewood.table.sorting import NEW_VALUE, ROW_MASK
 AT_MOST, ABOVE, EQUALS, DIFFERS, IS_MISSING = range(5)
 """The tests that a search can name."""
 _SLACK = 0.25
+_BATCH = 64
 
 
 class Buckets(NamedTuple):
@@ -118,8 +119,8 @@ class Histogram:
 
     def of(self, rows: Words) -> "Histogram":
         """The histogram of other rows: counted afresh, or from this one and the difference if that is less work."""
-        counts = np.empty_like(self.counts)
-        _recount(self.buckets.of_row, self.labels, self.weights, self.rows, self.counts, rows, counts)
+        counts, batch = np.empty_like(self.counts), np.empty((2, _BATCH + 64), dtype=np.int64)
+        _recount(self.buckets.of_row, self.labels, self.weights, self.rows, self.counts, rows, counts, batch)
         return Histogram(self.buckets, self.labels, self.weights, rows, counts)
 
     def condition(self, values: Floats, slot: int, test: int, place: int) -> Condition:
@@ -136,28 +137,41 @@ class Histogram:
 
 @kernel
 def _recount(
-    of_row: Ints, labels: Ints, weights: Floats, old_rows: Words, old_counts: Floats, rows: Words, counts: Floats
+    of_row: Ints,
+    labels: Ints,
+    weights: Floats,
+    old_rows: Words,
+    old_counts: Floats,
+    rows: Words,
+    counts: Floats,
+    batch: Longs,
 ) -> None:
     n_rows, n_changed = 0, 0
     for place in range(rows.size):
         n_rows += count_bits(rows[place])
         n_changed += count_bits(rows[place] ^ old_rows[place])
-    afresh, cells, old_cells, n_labels = (
-        n_rows <= n_changed,
-        counts.reshape(-1),
-        old_counts.reshape(-1),
-        counts.shape[1],
-    )
+    afresh, n_labels, n_slots, size = n_rows <= n_changed, counts.shape[1], of_row.shape[1], 0
+    cells, old_cells = counts.reshape(-1), old_counts.reshape(-1)
     for cell in range(cells.size):
         cells[cell] = 0.0 if afresh else old_cells[cell]
-    for place in range(rows.size):
+    for place in range(rows.size if n_slots else 0):
         word = rows[place] if afresh else rows[place] ^ old_rows[place]
         while word:
-            row = lowest_row(place, word)
-            weight, label = weights[row] if holds_row(rows, row) else -weights[row], labels[row]
-            for slot in range(of_row.shape[1]):
+            batch[0, size], size, word = lowest_row(place, word), size + 1, word & (word - ONE)
+        if size < _BATCH and place < rows.size - 1:
+            continue
+        for entry in range(size):  # Only to touch each row's cache lines, so that the waits for them overlap.
+            row = batch[0, entry]
+            touched = labels[row] + of_row[row, n_slots - 1] + int(weights[row])
+            for slot in range(0, n_slots, 16):
+                touched += of_row[row, slot]
+            batch[1, entry] = touched
+        for entry in range(size):
+            row = batch[0, entry]
+            weight, label = weights[row] * (2 * holds_row(rows, row) - 1), labels[row]
+            for slot in range(n_slots):
                 cells[of_row[row, slot] * n_labels + label] += weight
-            word &= word - ONE
+        size = 0
 
 
 @inline
