@@ -1,4 +1,4 @@
-"""Run each page's Python and console blocks in order, in a scratch folder with the examples."""
+"""Run each page's Python and console blocks in order, in a copy of the examples."""
 
 import re
 import shlex
@@ -27,8 +27,9 @@ def run_command(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=page_name)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
+    folder = tmp_path if page.name == "README.md" else tmp_path / "examples"
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
     names = {"__name__": "__main__"}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
