@@ -42,7 +42,8 @@ class _AdaBoost(Staged):
         """How to grow the members over bins, or None if they are to be fitted by the base learner itself."""
         base = self.estimator
         if base is None:
-            return TreeRules(columns_to_try(0.5 if self.is_regressor else "sqrt", n_columns), min_weight=2)
+            n_tried = columns_to_try(0.5 if self.is_regressor else "sqrt", n_columns)
+            return TreeRules(n_tried, min_weight=2, guards_subsets=True)
         if type(base) not in (CARTClassifier, CARTRegressor) or not base.max_depth:
             return None
         if base.prune and (base.ccp_alpha is not None or base.max_depth > _SHALLOW):

@@ -151,7 +151,7 @@ class _Forest(_Bagged):
     def tree_rules(self, n_columns: int) -> TreeRules:
         entropy = getattr(self, "criterion", "gini") == "entropy"
         n_tried = columns_to_try(self.max_features, n_columns)
-        return TreeRules(n_tried, self.max_depth, self.min_samples_leaf, entropy=entropy)
+        return TreeRules(n_tried, self.max_depth, self.min_samples_leaf, entropy=entropy, guards_subsets=True)
 
     def learn(self, data: Dataset) -> Learned:
         rules, sampling = self.tree_rules(len(data.usable_columns)), self.sampling(data.n_rows)

@@ -142,7 +142,7 @@ class GradientBoostingClassifier(_GradientBoosting, StagedClassifier, Classifier
         max_depth: int | None = None,
         min_samples_leaf: int = 3,
         l2_regularization: float = 1.0,
-        max_features: float | str | None = 0.5,
+        max_features: float | str | None = 0.3,
         subsample: float = 0.8,
         early_stopping: bool | str = "auto",
         n_iter_no_change: int = 30,

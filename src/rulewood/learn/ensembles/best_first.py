@@ -108,7 +108,7 @@ def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingR
         shard_histograms=np.zeros((n_threads, size), dtype=np.int64),
         nodes=np.zeros(2 * max_leaves - 1, dtype=SPLIT),
         found=np.zeros((n_threads, 3), dtype=SPLIT),  # The third keeps the threads' records apart in the cache.
-        searches=new_searches(n_threads, problem.units, **limits),
+        searches=new_searches(n_threads, problem.units, guards_subsets=1, **limits),
         job=job,
         board=crew.new_board(n_threads),
     )

@@ -43,6 +43,7 @@ from rulewood.table.dataset import Dataset
 
 _CELLS_BETWEEN_CHECKPOINTS = 200_000_000
 _FEW_ROWS = 128
+_SEARCH_RULES = ("min_rows", "min_weight", "min_split_weight", "entropy", "guards_subsets")
 
 _PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "stop", "depth", "gradient", "mass")])
 _PROGRESS = ("n_pending", "n_nodes", "n_subsets", "n_mixed", "n_drawn", "width")
@@ -60,6 +61,8 @@ class TreeRules:
     min_weight: float = 0.0
     min_split_weight: float = 0.0
     entropy: bool = False
+    guards_subsets: bool = False
+    """Whether a node with few rows for each level of a category parts only one level from the rest."""
 
 
 class GrownTree(NamedTuple):
@@ -111,8 +114,7 @@ class Grower:
         rules, room, n_classes = self.rules, self.room, self.data.n_classes
         units, two_classes = units_for(len(weights), weights.sum()), n_classes > 0 and not self.by_class
         units = units._replace(gradient=units.weight) if two_classes else units
-        limits = {name: getattr(rules, name) for name in ("min_rows", "min_weight", "min_split_weight", "entropy")}
-        search = new_searches(1, units, **limits)[0]
+        search = new_searches(1, units, **{name: getattr(rules, name) for name in _SEARCH_RULES})[0]
         n_columns, max_depth = rules.n_columns or len(room.columns), rules.max_depth or len(weights)
         state = np.array([(1, 1, 0, 0, 0, 0, seed, n_columns, max_depth, n_classes > 0, two_classes)], dtype=_STATE)[0]
         split, gains = np.zeros(1, dtype=SPLIT)[0], np.zeros(len(self.cells.n_bins))

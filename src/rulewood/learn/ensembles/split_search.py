@@ -48,6 +48,7 @@ SEARCH = np.dtype(
         ("min_split_weight", np.float64),
         ("l2", np.float64),
         ("smoothing", np.float64),  # Draws small levels to the middle of a category's order.
+        ("guards_subsets", np.int64),  # See ``_parts_one_level``.
         ("entropy", np.int64),  # In place of Gini impurity, for class histograms.
         ("gaps_follow_rows", np.int64),  # Where a node has no missing value, one goes with most rows, not most weight.
         # Working space.
@@ -57,6 +58,7 @@ SEARCH = np.dtype(
     ]
 )
 _MOST_ORDERS = 6
+_ROWS_A_LEVEL = 10
 _NO_CUT = -1
 
 
@@ -96,6 +98,12 @@ def _leaves_enough(mass: int, split: Record, search: Record) -> bool:
     rest = split.mass - mass
     enough_rows = min(rows_in(mass, search), rows_in(rest, search)) >= search.min_rows
     return enough_rows & (weight_in(min(mass, rest), search) >= search.min_weight)
+
+
+@inline
+def _parts_one_level(is_category: bool, n_listed: int, search: Record, split: Record) -> bool:
+    """With only a few rows for each level, some subset always fits them by chance. So only single levels are tried."""
+    return is_category and rows_in(split.mass, search) < n_listed * _ROWS_A_LEVEL * search.guards_subsets
 
 
 @inline
@@ -144,6 +152,9 @@ def split_pairs(
             cell = 2 * (start + search.order[first + place])
             gradient, mass = gradient + histogram[cell], mass + histogram[cell + 1]
             search.gradients[place], search.masses[place] = gradient, mass
+        if _parts_one_level(is_category, n_listed, search, split):
+            for place in range(1, n_listed - 2):
+                search.masses[place] = 0
         if direction or split.lower > -math.inf or split.upper < math.inf:
             gain, place = _best_bounded_cut(n_listed - 1, direction, search, split)
         else:
@@ -212,7 +223,7 @@ def split_classes(
     search.order[n_listed] = MISSING
     sorts = is_category and n_listed > 2
     n_orders = min(width, _MOST_ORDERS) - (width == 2) if sorts else 1 + (has_gaps and not is_category)
-    lane = -1
+    lane, ends_only = -1, _parts_one_level(is_category, n_listed, search, split)
     for turn in range(n_orders):
         first = 0 if sorts else n_orders - 1 - turn
         if sorts:
@@ -223,7 +234,7 @@ def split_classes(
                     mass += histogram[cell + other]
                 _set_key(place, weight_in(histogram[cell + lane], search) / weight_in(mass, search), search)
             _sort_by_key(n_listed, search)
-        gain, place = _best_class_cut(histogram, start, first, n_listed - 1, width, totals, search, split)
+        gain, place = _best_class_cut(histogram, start, first, n_listed - 1, ends_only, width, totals, search, split)
         if place != _NO_CUT:
             _keep(gain, first, place, n_listed, has_gaps, column, is_category, search, split)
 
@@ -240,7 +251,7 @@ def _next_heaviest(totals: Longs, width: int, last: int) -> int:
 
 @inline
 def _best_class_cut(
-    histogram: Longs, start: int, first: int, n_cuts: int, width: int, totals: Longs, search: Record, split: Record
+    histogram: Longs, start: int, first: int, n_cuts: int, ends_only: bool, width: int, totals: Longs, search: Record, split: Record,
 ) -> tuple[float, int]:
     bits, whole, before = search.count_bits, float(split.mass >> search.count_bits), 0.0
     for lane in range(width):
@@ -265,6 +276,7 @@ def _best_class_cut(
                 moved = totals[width + lane]
                 merit += _log_term(float(moved >> bits), left) + _log_term(float(totals[lane] - moved >> bits), right)
         better = (merit > best + whole * 1e-14) & _leaves_enough(mass, split, search)
+        better &= not ends_only or place == 0 or place == n_cuts - 1
         best, best_place = merit if better else best, place if better else best_place
     return max(0.0, best - before) * search.weight_unit, best_place
 
