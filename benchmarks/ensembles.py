@@ -20,7 +20,10 @@ from benchmarks.tables import SHARED, case, suite_set
 REGRESSORS = {
     "forest": (rw.RandomForestRegressor, lambda: ensemble.RandomForestRegressor(n_jobs=-1, random_state=0)),
     "bagging": (rw.BaggingRegressor, lambda: ensemble.BaggingRegressor(n_estimators=50, random_state=0)),
-    "adaboost": (rw.AdaBoostRegressor, lambda: make_pipeline(SimpleImputer(), ensemble.AdaBoostRegressor(random_state=0))),
+    "adaboost": (
+        rw.AdaBoostRegressor,
+        lambda: make_pipeline(SimpleImputer(), ensemble.AdaBoostRegressor(random_state=0)),
+    ),
     "gradient-boosting": (rw.GradientBoostingRegressor, lambda: ensemble.HistGradientBoostingRegressor(random_state=0)),
 }
 
@@ -43,7 +46,9 @@ def regression() -> None:
     print("| set | learner | ours | scikit-learn | ratio |\n" + "|---" * 5 + "|")
     for name, table in regression_sets():
         X, y = table.drop("y"), table["y"].cast(pl.Float64).to_numpy()
-        matrix = X.to_dummies([column.name for column in X if not column.dtype.is_numeric()]).cast(pl.Float64).to_numpy()
+        matrix = (
+            X.to_dummies([column.name for column in X if not column.dtype.is_numeric()]).cast(pl.Float64).to_numpy()
+        )
         for learner, (ours, theirs) in REGRESSORS.items():
             predictions = np.empty((2, len(y)))
             for train, test in KFold(5, shuffle=True, random_state=0).split(y):

@@ -16,12 +16,16 @@ EXPECTED_FAILURES = {
     "Bagging": _DRAWS_ROWS,
     "RandomForest": _DRAWS_ROWS,
     "GradientBoosting": _DRAWS_ROWS,
+    "AdaBoostRegressor": _DRAWS_ROWS,
     "Ripper": _DRAWS_ROWS,
 }
 
 
 def expected_failures(estimator):
-    return EXPECTED_FAILURES.get(type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor"), {})
+    name = type(estimator).__name__
+    return EXPECTED_FAILURES.get(name) or EXPECTED_FAILURES.get(
+        name.removesuffix("Classifier").removesuffix("Regressor"), {}
+    )
 
 
 @pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")

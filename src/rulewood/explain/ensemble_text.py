@@ -35,7 +35,8 @@ def ensemble_lines(model: Model, shape: Forest | Committee, max_lines: int | Non
     sizes.append(counted(model.totals.sum(), "training row"))
     lines = [f"{model.learner} for {name_text(model.schema.target)}: {', '.join(sizes)}", _combining(model, shape)]
     lines += [*_measurements(model), *_importances(model)]
-    room, n_shown, notes = (_LINES_BY_DEFAULT if max_lines is None else max_lines) - len(lines), 0, {}
+    room, n_shown = (_LINES_BY_DEFAULT if max_lines is None else max_lines) - len(lines), 0
+    notes: dict[str, None] = {}
     while n_shown < n_members and room >= _FEWEST_LINES_FOR_A_MEMBER:
         if isinstance(shape, Forest):
             title, text = _tree_text(model, shape, n_shown, room - 2)

@@ -64,7 +64,7 @@ def rounds(data: Dataset, fit: Fit, plan: Plan) -> Iterator[Round]:
     """Each round, discarded ones included. A member without errors ends them, and so does one that is discarded,
     except that the textbook's version draws again, up to ``MOST_DRAWS`` times in a row."""
     weights, total, n_kept, n_failed = data.weights, data.weights.sum(), 0, 0
-    n_rivals = max(1, np.count_nonzero(data.class_totals) - 1) if plan.algorithm == "samme" else 1
+    n_rivals = max(1, int(np.count_nonzero(data.class_totals)) - 1) if plan.algorithm == "samme" else 1
     while n_kept < plan.n_rounds and n_failed < (MOST_DRAWS if plan.algorithm == "textbook" else 1):
         checkpoint()
         seed = member_seeds([plan.seed, n_kept, n_failed], 1)[0]

@@ -67,7 +67,8 @@ def cells_of(data: Dataset, n_jobs: int | None) -> Cells:
     if "cells" not in data.shared:
         bins, codes = binned(data, n_jobs)
         by_row = np.empty(codes.size, dtype=np.uint8)
-        parallel_ranges(lambda *part: _transpose(codes, *part, by_row), data.n_rows, 10**6 // len(codes), n_jobs)
+        grain = 10**6 // len(codes)
+        parallel_ranges(lambda start, stop: _transpose(codes, start, stop, by_row), data.n_rows, grain, n_jobs)
         data.shared["cells"] = Cells(by_row, codes.ravel(), bins.n_bins, bins.is_category, data.n_rows)
     return data.shared["cells"]
 

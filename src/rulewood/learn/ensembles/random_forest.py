@@ -25,8 +25,9 @@ _ROWS_WORTH_A_THREAD = 300
 class _Member(NamedTuple):
     tree: BinTrees
     importances: Floats
-    left_out: tuple[Ints, Ints] | None
-    """The rows that it did not draw, and their leaves."""
+    left_out: Ints
+    leaves: Ints
+    """Of the rows that it left out."""
     permutation_losses: Floats | None
 
 
@@ -50,10 +51,10 @@ def learn_forest(
         tree, gains = local.grower.grow(weights, seed)
         tree = as_voter(tree) if vote else tree
         rows = np.flatnonzero(weights == 0 if out_of_bag or permute else []).astype(np.int32)
-        left_out = (rows, local.grower.leaves(tree, rows)) if out_of_bag else None
+        leaves = local.grower.leaves(tree, rows) if out_of_bag else rows
         losses = permutation_losses(tree, cells, data, rows, seed) if permute else None
         advance(1)
-        return _Member(tree, as_shares(gains), left_out, losses)
+        return _Member(tree, as_shares(gains), rows, leaves, losses)
 
     with progress.task("Growing trees", sampling.n_members) as advance:
         seeds = sampling.member_seeds()
@@ -64,7 +65,7 @@ def learn_forest(
     if out_of_bag:
         judge = OutOfBag(data)
         for member in members:
-            judge.add(*member.left_out, member.tree.values)  # type: ignore[misc]
+            judge.add(member.left_out, member.leaves, member.tree.values)
         record |= judge.record()
     trees = [member.tree for member in members]
     return Learned(as_forest(trees, binned(data, n_jobs).bins, 1 / len(trees), n_jobs), record)

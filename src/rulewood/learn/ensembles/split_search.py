@@ -251,7 +251,15 @@ def _next_heaviest(totals: Longs, width: int, last: int) -> int:
 
 @inline
 def _best_class_cut(
-    histogram: Longs, start: int, first: int, n_cuts: int, ends_only: bool, width: int, totals: Longs, search: Record, split: Record,
+    histogram: Longs,
+    start: int,
+    first: int,
+    n_cuts: int,
+    ends_only: bool,
+    width: int,
+    totals: Longs,
+    search: Record,
+    split: Record,
 ) -> tuple[float, int]:
     bits, whole, before = search.count_bits, float(split.mass >> search.count_bits), 0.0
     for lane in range(width):
