@@ -19,8 +19,6 @@ from rulewood.runtime.arrays import Floats, Ints
 from rulewood.table.dataset import Dataset
 from rulewood.table.schema import Schema
 
-LONGEST_EXTENDED = 100
-"""A model with this many leaves or rules is the largest on its curve."""
 PREFIX = "curve_"
 _TREE_FIELDS = ("opens", *Splits._fields, "counts", "shares")
 _RULE_FIELDS = ("lengths", "conditions", "levels", "probabilities", "counts")

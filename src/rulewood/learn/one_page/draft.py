@@ -95,31 +95,33 @@ def fill_losses(counts: Floats, goal: Goal, by_class: Floats) -> None:
 @kernel
 def partition(cells: Bytes, rows: Ints, column: int, side: Bytes, spare: Ints) -> int:
     """Move the rows of branch 0 to the front, keeping their order, and count them."""
+    for place in range(rows.size):  # Reading in a pass of its own is faster: no read waits for a store's address.
+        spare[place] = rows[place] ^ -np.int32(side[cells[rows[place], column]])
     n_left = 0
     for place in range(rows.size):
-        row = rows[place]
-        rows[n_left], spare[place - n_left] = row, row
-        n_left += 1 - side[cells[row, column]]
+        marked = spare[place]
+        rows[n_left], spare[place - n_left] = marked, ~marked
+        n_left += marked >= 0
     for place in range(n_left, rows.size):
         rows[place] = spare[place - n_left]
     return n_left
 
 
 @kernel
-def descend(nodes: Ints, sides: Bytes, root: int, cells: Bytes, rows: Ints, leaves: Ints, moving: Ints) -> None:
-    """Find each row's leaf below ``root``. All rows take a step in turn, so that their memory reads overlap."""
+def descend(nodes: Ints, sides: Bytes, root: int, cells: Bytes, rows: Ints, leaves: Ints) -> None:
+    """Find each row's leaf below ``root``. Eight rows step in turn, so that their memory reads overlap."""
     for place in range(rows.size):
-        leaves[place], moving[place] = root, place
-    n_moving = rows.size if nodes[root, SIZE] > 1 else 0
-    while n_moving:
-        still = 0
-        for turn in range(n_moving):
-            place = moving[turn]
-            node = leaves[place]
-            reached = node + 1 + nodes[node + 1, SIZE] * sides[node, cells[rows[place], nodes[node, COLUMN]]]
-            leaves[place], moving[still] = reached, place
-            still += nodes[reached, SIZE] > 1
-        n_moving = still
+        leaves[place] = root
+    for start in range(0, rows.size if nodes[root, SIZE] > 1 else 0, 8):
+        block, reached, moving = rows[start : start + 8], leaves[start : start + 8], True
+        while moving:
+            moving = False
+            for place in range(block.size):
+                node = reached[place]
+                is_inner = nodes[node, SIZE] > 1
+                step = 1 + nodes[node + is_inner, SIZE] * sides[node, cells[block[place], nodes[node, COLUMN]]]
+                reached[place] = node = node + step * is_inner
+                moving |= nodes[node, SIZE] > 1
 
 
 @kernel
@@ -147,6 +149,7 @@ def grow(
             counts[label] = 0.0
         for place in range(here.size):
             work.labels[place], work.amounts[place] = sample.y[here[place]], sample.weights[here[place]]
+        for place in range(here.size):
             counts[work.labels[place]] += work.amounts[place]
         column, gain, extra = -1, 0.0, 0
         if leaf_loss(counts, goal, work.by_label[0]) > goal.test_price and node + depth + 2 <= len(nodes):
@@ -191,12 +194,14 @@ def _relabel(counts: Floats, label_of: Ints, labels: Ints) -> int:
 def tally(tree: Draft, sample: Sample, rows: Ints, work: Work) -> None:
     """Count these rows' classes at every node."""
     nodes, counts, leaves = tree.nodes, tree.counts, work.spare[0]
-    descend(nodes, tree.sides, 0, sample.cells, rows, leaves, work.spare[1])
+    descend(nodes, tree.sides, 0, sample.cells, rows, leaves)
     for node in range(len(nodes)):
         for label in range(counts.shape[1]):
             counts[node, label] = 0.0
     for place in range(rows.size):
-        counts[leaves[place], sample.y[rows[place]]] += sample.weights[rows[place]]
+        work.labels[place], work.amounts[place] = sample.y[rows[place]], sample.weights[rows[place]]
+    for place in range(rows.size):
+        counts[leaves[place], work.labels[place]] += work.amounts[place]
     for node in range(len(nodes) - 1, -1, -1):
         if nodes[node, SIZE] > 1:
             for label in range(counts.shape[1]):
@@ -244,6 +249,17 @@ def prune(tree: Draft, goal: Goal, losses: Floats, scores: Floats) -> tuple[int,
 
 
 @kernel
+def ask_about(rows: Ints, caring: Ints, work: Work) -> int:
+    """Turn ``work.amounts``, each row's gain from branch 1, into a question about the rows to which that matters."""
+    n_caring = 0
+    for place in range(rows.size):
+        lean = work.amounts[place]
+        caring[n_caring], work.labels[n_caring], work.amounts[n_caring] = rows[place], lean > 0, abs(lean)
+        n_caring += abs(lean) > 1e-12
+    return n_caring
+
+
+@kernel
 def retest(
     sample: Sample, rows: Ints, columns: Ints, level_price: float, work: Work, side: Bytes
 ) -> tuple[int, float, int]:
@@ -278,16 +294,15 @@ def refit(
             continue
         start, stop, right = nodes[node, START], nodes[node, STOP], node + 1 + nodes[node + 1, SIZE]
         here, column = rows[start:stop], int(nodes[node, COLUMN])
-        descend(nodes, tree.sides, node + 1, cells, here, left_leaves, caring)
-        descend(nodes, tree.sides, right, cells, here, right_leaves, caring)
-        n_caring, regret = 0, level_price * nodes[node, EXTRA_LEVELS]
+        descend(nodes, tree.sides, node + 1, cells, here, left_leaves)
+        descend(nodes, tree.sides, right, cells, here, right_leaves)
+        regret = level_price * nodes[node, EXTRA_LEVELS]
         for place in range(here.size):
             row = here[place]
             lean = losses[left_leaves[place], sample.y[row]] - losses[right_leaves[place], sample.y[row]]
-            caring[n_caring], work.labels[n_caring] = row, lean > 0
-            work.amounts[n_caring] = amount = abs(lean) * sample.weights[row]
-            regret += amount * (tree.sides[node, cells[row, column]] != (lean > 0))
-            n_caring += abs(lean) > 1e-9
+            work.amounts[place] = lean = lean * sample.weights[row]
+            regret += abs(lean) * (tree.sides[node, cells[row, column]] != (lean > 0))
+        n_caring = ask_about(here, caring, work)
         other, other_regret, extra = retest(sample, caring[:n_caring], columns, level_price, work, side)
         if other_regret < regret - 1e-6:
             column, n_changed = other, n_changed + 1

@@ -6,7 +6,6 @@ import numpy as np
 
 from rulewood.learn.one_page import teacher
 from rulewood.learn.one_page.draft import Goal
-from rulewood.learn.one_page.knobs import P
 from rulewood.learn.one_page.sample import FEW_ROWS, Sample, binned_table, distinct_rows
 from rulewood.learn.one_page.search import Search
 from rulewood.runtime.arrays import Floats, Ints
@@ -14,6 +13,9 @@ from rulewood.table.binning import Binned
 from rulewood.table.dataset import Dataset
 
 _MOST_TEACHER_COLUMNS = 64
+_SMOOTHNESS = 0.3
+_LEVEL_NOISE, _LEVEL_READING = 0.3, 0.1
+"""One more level in a test costs these shares of the least price of a test, and of its full price."""
 
 
 class Problem(NamedTuple):
@@ -29,13 +31,15 @@ class Problem(NamedTuple):
     """At the least price that a test must pay to count as more than noise."""
 
     def priced(self, price: float) -> Goal:
-        return self.goal._replace(test_price=float(price), level_price=P.gamma * self.goal.test_price + P.beta * price)
+        level_price = _LEVEL_NOISE * self.goal.test_price + _LEVEL_READING * price
+        return self.goal._replace(test_price=float(price), level_price=float(level_price))
 
     def shrunk(self, counts: Floats, prior: Floats) -> Floats:
-        """Class shares from counts in the sample, drawn a little towards ``prior``."""
+        """Class shares from counts in the sample, drawn a little towards ``prior`` and the whole table's."""
         overall = self.data.class_totals / self.data.class_totals.sum()
         rows = counts / self.scale * (self.scale @ overall)
-        rows += P.shrink * (prior + P.rootmix * (overall - prior)) * self.goal.test_price
+        # The forest's labels have smoothed an enlarged sample already.
+        rows += (0.7 * prior + 0.3 * overall) * (self.goal.test_price if self.is_enlarged else 3)
         return rows / rows.sum(axis=-1, keepdims=True)
 
 
@@ -47,9 +51,9 @@ def pose(data: Dataset, costs: Floats | None, n_jobs: int | None) -> Problem:
     unit = max(1.0, min(float(np.median(sample.weights)), (total - data.class_totals.max()) / 200))
     sample = sample._replace(weights=sample.weights / unit)
     is_enlarged = len(columns) > 0 and len(sample.y) <= FEW_ROWS
-    least = float((P.c if is_enlarged else P.cbig) * min(1, total / 30))
+    least = float((1 if is_enlarged else 0.6) * min(1, total / 30))  # In a tiny table, one row is much.
     stakes, relative_costs = _stakes(costs, data.class_totals)
-    goal = Goal(relative_costs, P.smooth, least, (P.gamma + P.beta) * least)
+    goal = Goal(relative_costs, _SMOOTHNESS, least, (_LEVEL_NOISE + _LEVEL_READING) * least)
     if is_enlarged:
         if len(columns) > _MOST_TEACHER_COLUMNS:
             kept = _best_columns(sample, data.n_classes, goal)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood.learn.one_page.draft import Goal, retest
+from rulewood.learn.one_page.draft import Goal, ask_about, retest
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.splitting import Work
 from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs
@@ -12,6 +12,8 @@ from rulewood.runtime.kernel import inline, kernel
 
 COVERED = -1
 _MOST_MOVES = 8
+_BLOCK = 512
+_FAILURE = 256  # What a failed condition adds to a row's mark, besides its own number.
 
 
 class RuleDraft(NamedTuple):
@@ -72,18 +74,34 @@ def advance(rules: RuleDraft, cells: Bytes, rows: Ints, rule: int, matches: Ints
 @kernel
 def near_misses(rules: RuleDraft, rule: int, cells: Bytes, rows: Ints, near: Ints, failed: Ints) -> int:
     """List and count the rows that fail at most one of the rule's conditions, with that one or ``COVERED``."""
-    n_near = rows.size
-    for place in range(n_near):
-        near[place], failed[place] = rows[place], COVERED
-    for slot in range(rules.lengths[rule]):
-        column, passes, n_kept = rules.columns[rule, slot], rules.passes[rule, slot], 0
-        for place in range(n_near):
-            row, before = near[place], failed[place]
-            passed = passes[cells[row, column]]
-            near[n_kept], failed[n_kept] = row, before if passed else slot
-            n_kept += (passed > 0) | (before == COVERED)
-        n_near = n_kept
+    length, columns, passes = rules.lengths[rule], rules.columns[rule], rules.passes[rule]
+    n_near = 0
+    for start in range(0, rows.size, _BLOCK):
+        block, marks, kept = rows[start : start + _BLOCK], failed[n_near:], near[n_near:]
+        size = block.size
+        for place in range(size):
+            kept[place], marks[place] = block[place], 0
+        for slot in range(length):
+            column, table, mark = columns[slot], passes[slot], _FAILURE + slot + 1
+            for place in range(size):
+                marks[place] += mark * (1 - table[cells[kept[place], column]])
+            if 1 < slot < length - 1:
+                size = _close_up(kept, marks, size)
+        size = _close_up(kept, marks, size)
+        for place in range(size):
+            marks[place] = marks[place] % _FAILURE - 1
+        n_near += size
     return n_near
+
+
+@inline
+def _close_up(rows: Ints, marks: Ints, size: int) -> int:
+    n_kept = 0
+    for place in range(size):
+        row, mark = rows[place], marks[place]
+        rows[n_kept], marks[n_kept] = row, mark
+        n_kept += mark < 2 * _FAILURE
+    return n_kept
 
 
 @kernel
@@ -105,28 +123,29 @@ def revise(
     Returns what the rule then saves, less its price. If that is above zero, the rows that it misses move to the front
     of ``rows``. The second result counts the rows that go on to the next rule.
     """
-    near, failed, asked = work.spare[0], work.spare[1], work.spare[2]
+    near, failed, asked, leans = work.spare[0], work.spare[1], work.spare[2], work.leans
     n_near, worth = 0, 0.0
     for move in range(_MOST_MOVES + rules.columns.shape[1] + 1):
         n_near, length = near_misses(rules, rule, sample.cells, rows, near, failed), int(rules.lengths[rule])
         best_gain, best_slot, best_column, best_extra = 1e-6 if length <= max_length else -np.inf, -1, -1, 0
+        covered = 0.0
+        for place in range(n_near):
+            row = near[place]
+            leans[place] = (losses[fallback[row], sample.y[row]] - losses[rule, sample.y[row]]) * sample.weights[row]
+            covered += leans[place] * (failed[place] == COVERED)
+        worth = covered
         for slot in range(length + 1):  # The last stands for a new condition.
-            n_asked, covered, missed, wanted = 0, 0.0, 0.0, 0.0
+            missed, wanted = 0.0, 0.0
             for place in range(n_near):
-                if failed[place] == COVERED or failed[place] == slot:
-                    row = near[place]
-                    lean = (losses[fallback[row], sample.y[row]] - losses[rule, sample.y[row]]) * sample.weights[row]
-                    asked[n_asked], work.labels[n_asked], work.amounts[n_asked] = row, lean > 0, abs(lean)
-                    n_asked += abs(lean) > 1e-12
-                    covered += lean * (failed[place] == COVERED)
-                    missed += lean * (failed[place] == slot)
-                    wanted += max(lean, 0.0)
+                work.amounts[place] = lean = leans[place] * ((failed[place] == COVERED) | (failed[place] == slot))
+                missed, wanted = missed + lean * (failed[place] == slot), wanted + max(lean, 0.0)
             price = goal.test_price + goal.level_price * rules.extra_levels[rule, slot] if slot < length else 0.0
-            worth = (worth if slot else covered) - price
+            worth -= price
             if slot < length and missed + price > best_gain:
                 best_gain, best_slot, best_column = missed + price, slot, -1
             ceiling = wanted - covered + price - goal.test_price
             if ceiling > best_gain and slot < max_length and length <= max_length:
+                n_asked = ask_about(near[:n_near], asked, work)
                 column, regret, extra = retest(sample, asked[:n_asked], columns, goal.level_price, work, side[0])
                 if ceiling - regret > best_gain:
                     best_gain, best_slot, best_column, best_extra = ceiling - regret, slot, column, extra
@@ -152,10 +171,12 @@ def _copy(source: Bytes, target: Bytes) -> None:
 @kernel
 def remove_covered(rows: Ints, near: Ints, failed: Ints) -> int:
     """Close up ``rows`` over those that ``near_misses`` found covered, and count the rest."""
-    n_kept, place = 0, 0
-    for row in rows:
-        is_near = place < near.size and near[place] == row
-        rows[n_kept] = row
-        n_kept += not (is_near and failed[place] == COVERED)
-        place += is_near
-    return n_kept
+    n_gone, place = 0, 0
+    for entry in range(near.size + 1):
+        if entry == near.size or failed[entry] == COVERED:
+            target = near[entry] if entry < near.size else -1
+            while place < rows.size and rows[place] != target:
+                rows[place - n_gone] = rows[place]
+                place += 1
+            n_gone, place = n_gone + 1, place + 1
+    return rows.size + 1 - n_gone

@@ -6,7 +6,6 @@ import numpy as np
 
 from rulewood.learn.one_page import draft, rule_draft
 from rulewood.learn.one_page.draft import COLUMN, EXTRA_LEVELS, SIZE, Draft, Goal
-from rulewood.learn.one_page.knobs import P
 from rulewood.learn.one_page.rule_draft import COVERED, RuleDraft
 from rulewood.learn.one_page.search import Search
 from rulewood.learn.one_page.splitting import ENTROPY, best_test
@@ -15,6 +14,9 @@ from rulewood.runtime.threads import checkpoint
 
 _ROOM = 16
 """For conditions in a rule. A tree of under 2 ** 16 leaves needs no more."""
+_CLASSES_TRIED = 6
+_DOUBT = 0.15
+"""Until it is counted, a new rule is taken to cover this share of rows at random, and otherwise its own class."""
 
 
 class Counted(NamedTuple):
@@ -52,7 +54,7 @@ def tree_as_rules(tree: Draft) -> RuleDraft:
 class RuleSearch:
     def __init__(self, search: Search, max_length: int | None) -> None:
         self.sample, self.columns, self.work = search.sample, search.columns, search.work
-        self.n_classes, self.max_length = search.space.counts.shape[1], min(max_length or _ROOM, _ROOM - 1)
+        self.n_classes, self.max_length = search.n_classes, min(max_length or _ROOM, _ROOM - 1)
         self.side = np.zeros((2, 256), dtype=np.uint8)
 
     def counted(self, rules: RuleDraft, goal: Goal, first: Ints | None = None) -> Counted:
@@ -101,7 +103,7 @@ class RuleSearch:
         return state
 
     def settled(self, state: Counted, goal: Goal) -> Counted:
-        for _ in range(P.sweeps):
+        for _ in range(2):
             before, state = state, self.swept(state, goal)
             if state.score(goal) > before.score(goal) - 0.3 * goal.test_price:
                 break
@@ -117,18 +119,17 @@ class RuleSearch:
         return (np.bincount(state.first, leans) - rules.prices(goal))[:-1]
 
     def thinned(self, state: Counted, goal: Goal, n_rules: int) -> Counted:
-        """Delete the rules that are worth least, a few at a time, and let the others take over their rows."""
-        while state.rules.n_rules > n_rules:
-            n_deleted = -(-(state.rules.n_rules - n_rules) // 2)
-            kept = np.ones(state.rules.n_rules, dtype=np.bool_)
-            kept[np.argsort(self.worths(state, goal), kind="stable")[:n_deleted]] = False
-            state = self.swept(self.counted(state.rules.only(kept), goal), goal)
-        return state
+        """Delete the rules that are worth least, and let the others take over their rows."""
+        if state.rules.n_rules <= n_rules:
+            return state
+        kept = np.ones(state.rules.n_rules, dtype=np.bool_)
+        kept[np.argsort(self.worths(state, goal), kind="stable")[: len(kept) - n_rules]] = False
+        return self.swept(self.counted(state.rules.only(kept), goal), goal)
 
     def enriched(self, state: Counted, goal: Goal) -> Counted:
         """Try a new rule for each of the classes that lose most, at the head of the list and at its end."""
         lost = (state.counts * state.losses).sum(axis=0)
-        for label in np.argsort(-lost, kind="stable")[: P.labels].tolist():
+        for label in np.argsort(-lost, kind="stable")[:_CLASSES_TRIED].tolist():
             for place in sorted({0, state.rules.n_rules - 1}, reverse=True):
                 if lost[label] > goal.test_price and place < state.rules.n_rules:
                     state = self._with_new_rule(state, goal, label, place)
@@ -137,11 +138,11 @@ class RuleSearch:
     def _with_new_rule(self, state: Counted, goal: Goal, label: int, place: int) -> Counted:
         sample, rows = self.sample, np.flatnonzero(state.first >= place).astype(np.int32)
         imagined, losses = state.counts.sum(axis=0, keepdims=True), np.append(state.losses[:1], state.losses, axis=0)
-        imagined *= P.doubt / imagined.sum()
-        imagined[0, label] += 1 - P.doubt
+        imagined *= _DOUBT / imagined.sum()
+        imagined[0, label] += 1 - _DOUBT
         draft.fill_losses(imagined, goal, losses[:1])
         leans = (state.losses[state.first, sample.y] - losses[0, sample.y]) * sample.weights
-        rule = self._seed(rows[np.abs(leans[rows]) > P.care * sample.weights[rows]], leans, goal)
+        rule = self._seed(rows[np.abs(leans[rows]) > 0.05 * sample.weights[rows]], leans, goal)
         self._revise(rule, 0, rows, state.first + 1, losses, goal)
         near, failed = self.work.spare[:2]
         n_near = rule_draft.near_misses(rule, 0, sample.cells, sample.all_rows(), near, failed)

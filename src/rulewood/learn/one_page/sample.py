@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood.learn.one_page.knobs import P
 from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs
 from rulewood.table.binning import MAX_BINS, Binned, apply_bins, binned, find_bins
 from rulewood.table.dataset import Dataset
 
 FEW_ROWS = 6_000
 """A table with at most this many distinct rows is enlarged before the search."""
+_BINS_FOR_FEW_ROWS = 64
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -37,6 +37,24 @@ class Sample(NamedTuple):
     def with_rows(self, rows: Ints | Longs) -> "Sample":
         return self._replace(cells=self.cells.take(rows, axis=0), y=self.y[rows], weights=self.weights[rows])
 
+    def parted(self, share: float) -> tuple["Sample", "Sample"]:
+        """About that share of the weight, and the rest. A heavy row may stand for many, so it is divided."""
+        copies = np.ceil(self.weights).astype(np.int64)
+        drawn = np.random.default_rng(0).binomial(copies, share) / copies
+        first, second = (
+            self._replace(weights=self.weights * part).with_rows(np.flatnonzero(part)) for part in (drawn, 1 - drawn)
+        )
+        return first, second
+
+    def thinned(self, n_rows: int) -> "Sample":
+        """About so many rows, standing for all. Heavy rows and rare classes are the likeliest to stay."""
+        if len(self.y) <= 1.25 * n_rows:
+            return self
+        claims = self.weights / np.sqrt(np.bincount(self.y, self.weights))[self.y]
+        chances = np.minimum(1, claims * (n_rows / claims.sum()))
+        kept = np.flatnonzero(np.random.default_rng(1).random(len(chances)) < chances)
+        return self._replace(weights=self.weights / chances).with_rows(kept)
+
 
 def binned_table(data: Dataset, n_jobs: int | None) -> Binned:
     """Bins chosen on the distinct rows, so that a repeated row and a weighted one give the same."""
@@ -44,7 +62,7 @@ def binned_table(data: Dataset, n_jobs: int | None) -> Binned:
         return binned(data, n_jobs)
     cells = (np.where(np.isnan(cells), np.nan, cells + 0.0).view(np.uint64) for cells in data.values)
     order, starts = _equal_rows(data.y, cells)
-    most_bins = MAX_BINS if len(starts) > FEW_ROWS else P.bins
+    most_bins = MAX_BINS if len(starts) > FEW_ROWS else _BINS_FOR_FEW_ROWS
     bins = find_bins(data.values_of(order[starts]), data.schema.n_levels, n_jobs, most_bins)
     return Binned(bins, apply_bins(bins, data.values, n_jobs))
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from rulewood.learn.one_page import draft
 from rulewood.learn.one_page.draft import COLUMN, Draft, Goal
-from rulewood.learn.one_page.knobs import P
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.splitting import ENTROPY, GINI, Work
 from rulewood.runtime.arrays import Ints
 from rulewood.runtime.threads import checkpoint
 
 MOST_LEAVES = 16_384
+_N_RIVALS = 3
 
 Scored = tuple[float, Draft]
 
@@ -22,11 +22,15 @@ class Search:
 
     def __init__(self, sample: Sample, n_classes: int, columns: Ints | None = None) -> None:
         self.sample, self.columns = sample, sample.all_columns() if columns is None else columns
-        self.work = Work.for_sample(sample, n_classes)
+        self.n_classes, self.work = n_classes, Work.for_sample(sample, n_classes)
         capacity = 2 * min(len(sample.y), MOST_LEAVES) + 3
         self.space = Draft.empty(capacity, n_classes)
         self.losses, self.scores = np.empty((capacity, n_classes)), np.empty(capacity)
         self.side = np.zeros(256, dtype=np.uint8)
+
+    def thinned(self, n_rows: int) -> "Search":
+        sample = self.sample.thinned(n_rows)
+        return self if sample is self.sample else Search(sample, self.n_classes, self.columns)
 
     def grown(self, rows: Ints, goal: Goal, first: Ints | None = None, criterion: int = GINI) -> Scored:
         first = self.columns if first is None else first
@@ -62,9 +66,13 @@ class Search:
             score, tree = self.recounted(tree, rows, goal)
         return score, tree
 
-    def improved(self, tree: Draft, rows: Ints, goal: Goal, n_rivals: int) -> Draft:
-        """From the root down, let each subtree's rivals try to replace it."""
-        return self._rebuilt(tree, rows, lambda part, rows: (self._best_rival(part, rows, goal, n_rivals), False))
+    def improved(self, tree: Draft, rows: Ints, goal: Goal, reach: int) -> Draft:
+        """From the root down, let each subtree's rivals try to replace it, if it has at most ``reach`` leaves."""
+
+        def replace(part: Draft, rows: Ints) -> tuple[Draft, bool]:
+            return self._best_rival(part, rows, goal) if part.n_leaves <= reach else part, False
+
+        return self._rebuilt(tree, rows, replace) if reach > 15 else tree
 
     def extended(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
         """The tree with a greedy subtree in place of each leaf."""
@@ -89,7 +97,7 @@ class Search:
         draft.measure(tree.nodes)
         return tree
 
-    def _best_rival(self, tree: Draft, rows: Ints, goal: Goal, n_rivals: int) -> Draft:
+    def _best_rival(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
         """The rivals are its own branches, and greedy trees that start with each of the most promising columns."""
         best = self.pruned(tree, goal)
         tree = best[1]
@@ -98,8 +106,8 @@ class Search:
         if tree.n_leaves == 1:
             return self.grown(rows, goal)[1]
         rivals = [self.recounted(branch.copy(), rows, goal) for branch in tree.branches() if branch.n_leaves > 1]
-        for rank, column in enumerate(self.promising(rows, goal)[:n_rivals]):
-            criterion = P.crit if P.crit < 2 else (ENTROPY, GINI)[rank % 2]
+        for rank, column in enumerate(self.promising(rows, goal)[:_N_RIVALS]):
+            criterion = ENTROPY if rank % 2 == 0 and tree.counts.shape[1] > 2 else GINI
             rivals.append(self.grown(rows, goal, np.array([column]), criterion))
         rival = self.refitted(min(rivals, key=score_of)[1], rows, goal, 1) if rivals else best
         return rival[1] if rival[0] < best[0] - 1e-6 else tree

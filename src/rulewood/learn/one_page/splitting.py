@@ -12,7 +12,8 @@ from rulewood.runtime.kernel import inline, kernel
 GINI, ENTROPY, AGREEMENT = 0, 1, 2
 """Criteria. ``AGREEMENT`` is for two labels: the amount that lands on its own side, whichever side that is."""
 
-_GROUP = 16  # Columns counted in one pass over the rows.
+_GROUP = 32  # Columns counted in one pass over the rows.
+_BLOCK = 256
 _STRIDE = 260  # Not a power of two, so that the columns' counts do not compete for cache lines.
 _MOST_ORDERS = 6
 
@@ -24,6 +25,7 @@ class Work(NamedTuple):
     amounts: Floats
     gains: Floats
     """Each column's gain in the latest search."""
+    leans: Floats
     histogram: Floats
     by_label: Floats
     by_bin: Floats
@@ -38,11 +40,12 @@ class Work(NamedTuple):
             np.empty(n_rows, dtype=np.int32),
             np.empty(n_rows),
             np.zeros(n_columns),
+            np.empty(n_rows),
             np.zeros(_GROUP * _STRIDE * width),
             np.empty((4, width)),
             np.empty((2, 256)),
             np.empty((2, 257), dtype=np.int32),
-            np.empty((4, max(n_rows, width) + 1), dtype=np.int32),
+            np.empty((3, max(n_rows, width) + 1), dtype=np.int32),
         )
 
 
@@ -63,21 +66,19 @@ def best_test(
     """
     cells, labels, amounts, histogram = sample.cells, work.labels, work.amounts, work.histogram
     totals, order, best_order = work.by_label[0], work.orders[0], work.orders[1]
-    for label in range(n_labels):
-        totals[label] = 0.0
-    for place in range(rows.size):
-        totals[labels[place]] += amounts[place]
     best_column, best_gain, best_cut, best_size = -1, -np.inf, 0, 0
     stride = _STRIDE * n_labels
     for first in range(0, columns.size, _GROUP):
         group = columns[first : first + _GROUP]
-        for place in range(rows.size):
-            row, start, amount = cells[rows[place]], int(labels[place]), amounts[place]
-            for slot in range(group.size):
-                histogram[start + slot * stride + row[group[slot]] * n_labels] += amount
+        for start in range(0, rows.size, _BLOCK):  # A block's cells stay in the cache from one pass to the next.
+            block, these, weights = rows[start : start + _BLOCK], labels[start:], amounts[start:]
+            for slot in range(0, group.size, 8):
+                _count(cells, block, these, weights, n_labels, group[slot : slot + 8], histogram[slot * stride :])
         for slot in range(group.size):
             column = group[slot]
             counts = histogram[slot * stride : slot * stride + sample.n_bins[column] * n_labels]
+            if first + slot == 0:
+                _add_up(counts, totals[:n_labels])
             size = _occupied(counts, n_labels, work.by_bin[0], order)
             is_category = sample.is_category[column]
             n_orders = 1 + (order[0] == 0 and size > 2)
@@ -104,6 +105,29 @@ def best_test(
     is_category = sample.is_category[best_column]
     _fill_sides(best_order[:best_size], best_cut, is_category, side[: sample.n_bins[best_column]])
     return best_column, best_gain, (min(best_cut, best_size - best_cut) - 1) * is_category
+
+
+@kernel
+def _count(cells: Bytes, rows: Ints, labels: Ints, amounts: Floats, n_labels: int, columns: Ints, out: Floats) -> None:
+    """Histograms for one to eight columns. Reading all of a row's cells before any store lets the reads overlap."""
+    last, stride = columns.size - 1, _STRIDE * n_labels
+    a, b, c, d = columns[0], columns[min(1, last)], columns[min(2, last)], columns[min(3, last)]
+    e, f, g, h = columns[min(4, last)], columns[min(5, last)], columns[min(6, last)], columns[last]
+    for place in range(rows.size):
+        row, label, amount = cells[rows[place]], labels[place], amounts[place]
+        codes = row[a], row[b], row[c], row[d], row[e], row[f], row[g], row[h]
+        for slot in range(8):
+            if slot <= last:
+                out[slot * stride + codes[slot] * n_labels + label] += amount
+
+
+@inline
+def _add_up(counts: Floats, totals: Floats) -> None:
+    for label in range(totals.size):
+        total = 0.0
+        for place in range(label, counts.size, totals.size):
+            total += counts[place]
+        totals[label] = total
 
 
 @inline

@@ -3,9 +3,8 @@
 import numpy as np
 
 from rulewood.learn.one_page import draft
-from rulewood.learn.one_page.curves import LONGEST_EXTENDED, NestedTrees
+from rulewood.learn.one_page.curves import NestedTrees
 from rulewood.learn.one_page.draft import COLUMN, SIZE, Draft
-from rulewood.learn.one_page.knobs import P
 from rulewood.learn.one_page.problem import Problem, pose
 from rulewood.learn.one_page.pruning import node_losses, opening_order
 from rulewood.learn.one_page.thresholds import real_threshold
@@ -14,13 +13,17 @@ from rulewood.learn.result import Learned
 from rulewood.runtime.arrays import Flags, Floats, Longs
 from rulewood.table.dataset import Dataset
 
+_SIZE_SHARE = 0.018
+_LARGEST_EXTENDED = 100
+"""A tree with this many leaves is the largest on its curve."""
+
 
 def learn_tree(data: Dataset, *, max_leaves: int | None, costs: Floats | None, n_jobs: int | None) -> Learned:
     problem = pose(data, costs, n_jobs)
-    start = pilot(problem, P.lam)
+    start = pilot(problem, _SIZE_SHARE)
     tree = best_tree(problem, start, max_leaves)
     wide = tree
-    if tree.n_leaves < LONGEST_EXTENDED:
+    if tree.n_leaves < _LARGEST_EXTENDED:
         cheaper = problem.priced(max(problem.goal.test_price / 2, start.price / 4))
         wide = start.search.extended(tree, problem.sample.all_rows(), cheaper)
     is_chosen, order = _chosen_nodes(tree, wide), opening_order(wide, problem.goal)[0]
@@ -90,10 +93,10 @@ class _Builder:
 
     def _leans(self, rows: Longs, children: list[int]) -> Floats:
         table = np.ascontiguousarray(self.problem.table.codes[:, rows][self.problem.columns].T)
-        places, leaves = np.arange(len(rows), dtype=np.int32), np.empty((3, len(rows)), dtype=np.int32)
-        for child, reached in zip(children, leaves, strict=False):
-            draft.descend(self.tree.nodes, self.tree.sides, child, table, places, reached, leaves[2])
-        low, high = self.losses[leaves[:2], self.data.y[rows]]
+        places, leaves = np.arange(len(rows), dtype=np.int32), np.empty((2, len(rows)), dtype=np.int32)
+        for child, reached in zip(children, leaves, strict=True):
+            draft.descend(self.tree.nodes, self.tree.sides, child, table, places, reached)
+        low, high = self.losses[leaves, self.data.y[rows]]
         return (low - high) * self.data.weights[rows]
 
     def finished(self) -> NestedTrees:

@@ -1,19 +1,25 @@
 """Choosing a tree's size, and searching for the best tree of that size."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rulewood.learn.one_page import draft
 from rulewood.learn.one_page.draft import SIZE, Draft, Goal
-from rulewood.learn.one_page.knobs import P
 from rulewood.learn.one_page.problem import Problem
 from rulewood.learn.one_page.pruning import node_losses, opening_order, within_budget
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.search import MOST_LEAVES, Search, score_of
-from rulewood.runtime.arrays import Floats
+from rulewood.learn.one_page.splitting import ENTROPY, GINI, Work
+from rulewood.runtime.arrays import Floats, Ints
 
-_HELD_OUT = 0.25
+_HELD_OUT = 0.2
+_SPARE_COLUMNS = 8
+"""The search tries the columns that the pilot tree tests, and this many that gain most by themselves."""
+_ROWS_FOR_A_LEAF, _LEAST_ROWS = 200, 20_000
+_EFFORT = 60_000_000
+"""The most cells, times levels of the tree squared, for which rivals are tried."""
 
 
 class Pilot(NamedTuple):
@@ -29,41 +35,39 @@ class Pilot(NamedTuple):
     """For a test, at the best size."""
 
 
-def pilot(problem: Problem, size_share: float) -> Pilot:
+def pilot(problem: Problem, size_share: float, most_leaves: int = MOST_LEAVES) -> Pilot:
+    """``size_share`` is the share of the rows that a model must gain to be e times as large."""
     sample, n_classes, least = problem.sample, problem.data.n_classes, problem.goal.test_price
     total = float(sample.weights.sum())
-    grown_on, held = (sample, None) if problem.is_enlarged else _parted(sample)
+    held, grown_on = (None, sample) if problem.is_enlarged else sample.parted(_HELD_OUT)
     search, rows = Search(grown_on, n_classes), grown_on.all_rows()
-    tree = search.grown(rows, problem.priced(max(least, total / MOST_LEAVES / 2)), criterion=int(P.crit > 0))[1]
-    columns = np.union1d(tree.used_columns(), search.promising(rows, problem.goal)[: P.screen])
+    lowest = problem.priced(max(least, total / MOST_LEAVES / 2))
+    tree = search.grown(rows, lowest, criterion=ENTROPY if n_classes > 2 else GINI)[1]
+    columns = np.union1d(tree.used_columns(), search.promising(rows, problem.goal)[:_SPARE_COLUMNS])
     order, scores = opening_order(tree, problem.goal)
     sizes = np.arange(1, len(scores) + 1)
-    # With a rare class there is less to gain, so size must be cheaper.
-    size_price = size_share * min(total, scores[0] / 0.35)
+    size_price = size_share * min(total, float(scores[0]) / 0.35)  # With a rare class there is less to gain.
     search = Search(sample, n_classes, columns)
     expected = scores + least * sizes
     if held is not None:
-        by_class, checked = node_losses(tree, problem.goal)[1], tree.copy()
-        draft.tally(checked, held, held.all_rows(), search.work)
-        losses = (checked.counts * by_class).sum(axis=1) / _HELD_OUT
-        gains = losses[order] - losses[order + 1] - losses[order + 1 + tree.nodes[order + 1, SIZE]]
-        expected = losses[0] - np.append(0, np.cumsum(gains))
+        expected = _checked_scores(tree, order, held, problem.goal, search.work)
         draft.tally(tree, sample, sample.all_rows(), search.work)
     size = 1 + int(np.argmin(expected + size_price * np.log(sizes + 2)))
     price = least + size_price / (size + 2)
-    if held is not None:
+    if held is not None:  # Where the held-out rows show noise, what a leaf gains in training sets its price.
         price = max(least, min(_slope(scores, size), 8 * least), size_price / (size + 2))
+    if size > most_leaves:
+        price = max(price, _slope(scores, most_leaves) / (1 - _HELD_OUT))
     return Pilot(search, tree, scores, size_price, price)
 
 
-def _parted(sample: Sample) -> tuple[Sample, Sample]:
-    """Rows to grow on, and rows to check on. A heavy row may stand for many, so it is divided between them."""
-    copies = np.ceil(sample.weights).astype(np.int64)
-    held = np.random.default_rng(0).binomial(copies, _HELD_OUT) / copies
-    first, second = (
-        sample._replace(weights=sample.weights * share).with_rows(np.flatnonzero(share)) for share in (1 - held, held)
-    )
-    return first, second
+def _checked_scores(tree: Draft, order: Ints, held: Sample, goal: Goal, work: Work) -> Floats:
+    """The loss of each pruning on held-out rows, scaled to the whole table."""
+    checked = tree.copy()
+    draft.tally(checked, held, held.all_rows(), work)
+    losses = (checked.counts * node_losses(tree, goal)[1]).sum(axis=1) / _HELD_OUT
+    gains = losses[order] - losses[order + 1] - losses[order + 1 + tree.nodes[order + 1, SIZE]]
+    return losses[0] - np.append(0, np.cumsum(gains))
 
 
 def _slope(scores: Floats, size: int) -> float:
@@ -72,26 +76,36 @@ def _slope(scores: Floats, size: int) -> float:
     return float(scores[low] - scores[high]) / max(1, high - low)
 
 
-def best_tree(problem: Problem, start: Pilot, max_leaves: int | None) -> Draft:
+def on_enough_rows(search: Search, n_leaves: int) -> Search:
+    """A search on as many of the rows as the shape of such a model needs."""
+    return search.thinned(max(_LEAST_ROWS, _ROWS_FOR_A_LEAF * n_leaves))
+
+
+def best_tree(problem: Problem, start: Pilot, max_leaves: int | None, *, with_rivals: bool = True) -> Draft:
     search, rows, price = start.search, problem.sample.all_rows(), start.price
     if max_leaves is not None:
         price = min(price, problem.goal.test_price + start.size_price / (max_leaves + 2) / 2)
     goal = problem.priced(price)
     tree = search.pruned(start.tree.copy(), goal)[1]
+    shaping = on_enough_rows(search, min(tree.n_leaves, max_leaves or MOST_LEAVES))
+    some_rows = shaping.sample.all_rows()
+    reach = with_rivals * int(2 ** min(16, math.sqrt(_EFFORT / max(1, len(some_rows) * len(search.columns)))))
+    tree = shaping.recounted(tree, some_rows, goal)[1]
     if max_leaves is not None and tree.n_leaves > max_leaves:
-        return _budgeted(search, tree, goal, max_leaves, max(price, _slope(start.scores, max_leaves)))
-    tree = search.improved(search.refitted(tree, rows, goal, P.p1)[1], rows, goal, P.cand)
-    if max_leaves is not None and tree.n_leaves > max_leaves:
-        tree = within_budget(tree, goal, max_leaves)
-    return search.refitted(tree, rows, goal, 2)[1]
+        tree = _budgeted(shaping, tree, goal, max_leaves, max(price, _slope(start.scores, max_leaves)), reach)
+    else:
+        tree = shaping.improved(shaping.refitted(tree, some_rows, goal, 2)[1], some_rows, goal, reach)
+        if max_leaves is not None and tree.n_leaves > max_leaves:
+            tree = within_budget(tree, goal, max_leaves)
+    return search.refitted(search.recounted(tree, rows, goal)[1], rows, goal, 2)[1]
 
 
-def _budgeted(search: Search, tree: Draft, goal: Goal, max_leaves: int, price: float) -> Draft:
+def _budgeted(search: Search, tree: Draft, goal: Goal, max_leaves: int, price: float, reach: int) -> Draft:
     """``price`` is about the one at which a search ends with ``max_leaves``; each result is then made to fit."""
     rows = search.sample.all_rows()
     best = search.refitted(within_budget(tree, goal, max_leaves), rows, goal, 3)
-    for factor in P.factors:
-        tree = search.improved(best[1], rows, goal._replace(test_price=max(goal.test_price, price * factor)), P.cand)
+    for factor in (1.0, 0.6) if reach >= max_leaves else ():
+        tree = search.improved(best[1], rows, goal._replace(test_price=max(goal.test_price, price * factor)), reach)
         if tree.n_leaves < max_leaves:
             tree = search.extended(tree, rows, goal._replace(test_price=max(goal.test_price, price / 4)))
         best = min(best, search.refitted(within_budget(tree, goal, max_leaves), rows, goal, 3), key=score_of)
