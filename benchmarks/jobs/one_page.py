@@ -19,8 +19,8 @@ ACCURACY = [
 
 _TABLES = ("dense", "flights", "letter", "small")
 SPEED = [
-    SpeedRow("tree", _TABLES, fitting(lambda: rw.TreeClassifier()), {"C5.0": peers.c50()}),
-    SpeedRow("rules", _TABLES, fitting(lambda: rw.RuleSetClassifier()), {"C5.0": peers.c50()}),
+    SpeedRow("tree", _TABLES, fitting(lambda: rw.TreeClassifier()), {"c5.0": peers.c50()}),
+    SpeedRow("rules", _TABLES, fitting(lambda: rw.RuleSetClassifier()), {"c5.0": peers.c50()}),
 ]
 
 
