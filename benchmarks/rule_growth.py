@@ -21,9 +21,8 @@ def main() -> None:
             fit, _ = timed(partial(model.fit, rows.X, rows.y))
             predict, predicted = timed(partial(model.predict, rows.X_test))
             each, accuracy = fit * 1e9 / len(rows.y) / model.n_rules_, (predicted == rows.y_test).mean()
-            print(
-                f"| {name} | {table} | {model.n_rules_} | {fit:.3g} | {each:.0f} | {accuracy:.4f} | {predict * 1e3:.1f} |"
-            )
+            figures = f"{model.n_rules_} | {fit:.3g} | {each:.0f} | {accuracy:.4f} | {predict * 1e3:.1f}"
+            print(f"| {name} | {table} | {figures} |")
 
 
 if __name__ == "__main__":

@@ -89,6 +89,8 @@ def random_model(seed):
     costs = {tuple(rng.choices(data.schema.classes, k=2)): rng.uniform(0, 9) for _ in range(2)} if seed % 2 else None
     model = rw.RipperClassifier()
     shape, matrix = counted_rules(data, rules, 1, votes), cost_matrix(costs, data.schema.classes)
+    if votes is not None:
+        shape.votes[-1] = rng.uniform(0.1, 9)
     model.model_ = Model("RipperClassifier", data.schema, shape, data.class_totals, matrix)
     return model, X
 

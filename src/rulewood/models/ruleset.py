@@ -70,8 +70,9 @@ class RuleSet(Shape):
         return fired
 
     def outputs(self, values: Floats, n_jobs: int | None = None) -> Floats:
-        if (votes := self.votes) is None:
+        if self.votes is None:
             return self.probabilities.take(self.first_fired(values, n_jobs), axis=0)
+        votes = np.append(self.votes[:-1], 1.0)  # The default's own must not even change the rounding.
         outputs = np.zeros((values.shape[1], self.probabilities.shape[1]))
 
         def vote(rows: slice, flags: Bytes) -> None:
