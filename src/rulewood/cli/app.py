@@ -12,6 +12,7 @@ import rulewood
 from rulewood.cli import terminal
 from rulewood.cli.check import check
 from rulewood.cli.compare import compare
+from rulewood.cli.compile import compile_ahead
 from rulewood.cli.evaluate import evaluate
 from rulewood.cli.export import export
 from rulewood.cli.predict import predict
@@ -58,6 +59,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+app.command("compile")(compile_ahead)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

@@ -89,7 +89,9 @@ def missing_value_notes(tree: Forest, plain: set[int]) -> list[str]:
     if spreads.any():
         notes.append("A missing value follows every branch, in proportion to their rows.")
     if plain & set(tree.splits.column[~spreads].tolist()):
-        notes.append("Where no branch says otherwise, a missing value follows the first of those with the most rows.")
+        notes.append(
+            "Unless a test says otherwise, a missing value takes the branch with most rows (the first, if tied)."
+        )
     return notes
 
 

@@ -1,0 +1,59 @@
+"""Put learners through their work on a made-up table, so that their kernels are compiled and cached."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rulewood.assess.checking import check
+from rulewood.assess.comparison import compare
+from rulewood.estimators.base import HasRules
+from rulewood.estimators.catalog import LEARNERS, learner_class
+
+_N_ROWS = 8_000  # Enough for the paths that only large tables take.
+_VARIANTS: dict[str, list[dict[str, Any]]] = {
+    "naive-bayes": [{"numeric": "gaussian"}, {"numeric": "kernel"}],
+    "cn2": [{"ordered": False}],
+    "forest": [{"oob_score": True}],
+}
+
+
+def rehearse(names: Iterable[str]) -> None:
+    rng = np.random.default_rng(0)
+    numbers, levels = rng.normal(size=(_N_ROWS, 3)), rng.integers(4, size=_N_ROWS)
+    amount = numbers[:, 0] + np.sin(3 * numbers[:, 1]) + levels % 2 + rng.normal(size=_N_ROWS) / 10
+    gappy = np.where(rng.random(_N_ROWS) < 0.1, np.nan, numbers[:, 1])
+    mixed = {"plain": numbers[:, 0], "gappy": gappy, "level": np.array(list("abcd"))[levels]}
+    two, three = amount > 0, np.digitize(amount, [0, 1])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        check(mixed, two)
+        for name in names:
+            for model in _models(name):
+                for X, y, weights in (
+                    (mixed, three, rng.random(_N_ROWS)),
+                    (numbers, two, None),
+                    (numbers.astype(np.float32), two, None),
+                ):
+                    _use(model, X, amount if model.is_regressor else y, weights)
+            compare(numbers[:60], two[:60], learners=[name], folds=2)
+
+
+def _models(name: str) -> Iterator[Any]:
+    for regression in (False, True) if LEARNERS[name].regressor else (False,):
+        for settings in ({}, *_VARIANTS.get(name, ())):
+            model = learner_class(name, regression=regression)(**settings)
+            yield model.set_params(n_estimators=12) if "n_estimators" in model.get_params() else model
+
+
+def _use(model: Any, X: Any, y: Any, weights: Any) -> None:
+    few = {name: cells[:5] for name, cells in X.items()} if isinstance(X, dict) else X[:5]
+    model.fit(X, y, weights).predict(X)
+    model.predict(few)
+    model.describe(max_lines=10)
+    model.explain(few)
+    model.contributions(few)
+    model.contributions(few, approximate=True)
+    if isinstance(model, HasRules):
+        model.rules(few, y[:5])
