@@ -41,3 +41,9 @@ def test_is_a_scikit_learn_transformer():
         if r["status"] == "failed"
     }
     assert not failed
+
+
+def test_classes_in_long_runs_get_a_bin_each():
+    rows = np.arange(100_000)
+    edges = rw.MDLDiscretizer().fit(rows[:, None], rows // 100 % 2).bin_edges_["x0"]
+    assert_array_equal(edges, np.arange(100, 100_000, 100) - 0.5)

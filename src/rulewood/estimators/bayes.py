@@ -99,7 +99,7 @@ class NaiveBayesClassifier(_BayesClassifier):
         return design_naive_bayes(data, self.numeric, int(self.min_bins), self.n_jobs)
 
     def fit_encoded(self, data: Dataset) -> Self:
-        vars(self).pop("_early", None)
+        self.__dict__.pop("_early", None)
         return super().fit_encoded(data)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

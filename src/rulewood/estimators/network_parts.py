@@ -109,8 +109,10 @@ def _written_rows(name: str, table: Any, n_parents: int) -> dict[tuple[Any, ...]
         table = {(): table}
     rows = {setting if isinstance(setting, tuple) else (setting,): row for setting, row in table.items()}
     for setting, row in rows.items() or [((), None)]:
-        is_row = isinstance(row, Mapping) and row and all(isinstance(p, Real) and 0 <= p <= 1 for p in row.values())
-        if not is_row or len(setting) != n_parents or None in row:
+        is_row = (
+            isinstance(row, Mapping) and row and all(isinstance(p, Real) and 0 <= float(p) <= 1 for p in row.values())
+        )
+        if not is_row or len(setting) != n_parents or None in (row or ()):
             form = "{state: probability, ...}"
             form = f"{{({', '.join(['state'] * n_parents)}): {form}, ...}}" if n_parents else form
             raise ParameterError(

@@ -28,11 +28,12 @@ class _Plan:
 
     def __init__(self, layout: Layout, needs: Needs) -> None:
         self.layout, self.needs = layout, needs
+        self.grain = 1 + 2**22 // (needs.n_cells + 32 * len(layout.family))
         self._spare: list[Room] = []
 
     def run(self, work: Callable[[int, int, Room], None], n_rows: int, n_jobs: int | None) -> None:
         """Call ``work(start, stop, room)`` over pieces of the rows that do not depend on the number of threads."""
-        grain = 1 + 2**22 // (self.needs.n_cells + 32 * len(self.layout.family))
+        grain = self.grain
 
         def piece(start: int) -> None:
             try:
@@ -117,9 +118,7 @@ class Beliefs(Shape):
         """What rows add to ``cells`` where they lack a variable. ``plan`` may come from a network of the same graph."""
         layout, evidence = plan.layout._replace(log_cells=self.layout.log_cells), np.empty((len(weights), 1))
         parts: dict[int, Floats] = {}
-        small = (
-            len(self.cells) < 2**16
-        )  # Otherwise one thread adds to one array, since a copy for each piece is too much.
+        small = len(self.cells) * len(weights) < 2**22 * plan.grain  # Whether each piece can have its own sums.
 
         def work(start: int, stop: int, room: Room) -> None:
             if (key := start * small) not in parts:

@@ -30,7 +30,7 @@ from rulewood.models.links import apply_link, log_softmax
 from rulewood.models.normals import Normals, log_sum
 from rulewood.models.shape import Shape, are_distributions, require, within
 from rulewood.models.variables import Variables
-from rulewood.runtime.arrays import Flags, Floats, Ints
+from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
 from rulewood.runtime.limits import MAX_NETWORK_CELLS, MAX_PARENTS
 from rulewood.runtime.threads import checkpoint, parallel_ranges
 from rulewood.table.schema import Schema
@@ -226,7 +226,7 @@ def _sum_members(
     spans: Sequence[tuple[int, int]],
     weights: Floats,
     states: Ints,
-    summed: Ints,
+    summed: Longs,
     needs: Needs | None,
     n_jobs: int | None,
 ) -> Floats:

@@ -1,6 +1,6 @@
 """Columns as discrete variables: a category's states are its levels, and an ordered column's states are bins."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -57,7 +57,7 @@ class Variables:
     def __iter__(self) -> Iterator[Variable]:
         return map(self.__getitem__, range(len(self)))
 
-    def subset(self, positions: Sequence[int] | Longs) -> "Variables":
+    def subset(self, positions: Ints | Longs) -> "Variables":
         return Variables.of(self[position] for position in positions)
 
     @cached_property

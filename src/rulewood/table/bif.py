@@ -171,7 +171,7 @@ class _Parser:
 
     def family(self) -> list[str]:
         self.expect("(")
-        family = []
+        family: list[str] = []
         while not (family and self.accept(")")):
             if not (self.accept(",") or (len(family) == 1 and self.accept("|"))):
                 family.append(name := self.name())

@@ -111,5 +111,5 @@ def _maximise(beliefs: Beliefs, rows: Rows, alpha: float, max_iter: int, n_jobs:
             beliefs = _from_counts(beliefs, known + expected, alpha)
             if fit - before < _SETTLED * rows.weights.sum():
                 return beliefs, True
-            before = fit
+            before = float(fit)
     return beliefs, False

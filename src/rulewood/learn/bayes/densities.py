@@ -33,7 +33,8 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         pairs = zip(self._cells, other._cells, strict=True)
-        cells = _pooled(*(np.stack(pair) for pair in pairs), axis=0)
+        weights, means, deviations = map(np.stack, pairs)
+        cells = _pooled(weights, means, deviations, axis=0)
         low, high = np.minimum(self.bounds, other.bounds)[:, 0], np.maximum(self.bounds, other.bounds)[:, 1]
         both = np.sort(np.hstack([self.distinct, other.distinct]))
         both[:, 1:][both[:, 1:] == both[:, :-1]] = np.nan
@@ -91,8 +92,8 @@ def measure(data: Dataset, columns: Ints, edges: dict[int, Floats] | None, n_job
     offsets = first / np.maximum(weights, _TINY)
     deviations = np.sqrt(np.maximum(second / np.maximum(weights, _TINY) - offsets**2, 0))
     shape = (len(columns), data.n_classes, n_bins)
-    cells = (part.reshape(shape).copy() for part in (weights, (anchors + offsets) * units, deviations * units))
-    return Moments(*cells, bounds, distinct)
+    means, deviations = (anchors + offsets) * units, deviations * units
+    return Moments(weights.reshape(shape).copy(), means.reshape(shape), deviations.reshape(shape), bounds, distinct)
 
 
 class _Groups(NamedTuple):
@@ -149,7 +150,8 @@ def _collect_distinct(cells: Floats, bits: Words, seen: Floats, out: Floats) -> 
     for row in range(cells.size):
         cell = cells[row]
         key = bits[row] << np.uint64(1)  # Without the sign, so that the two zeros meet.
-        slot = np.int64((key ^ key >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _HASH_BITS))
+        key = (key ^ key >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+        slot = int(np.int64(key >> np.uint64(64 - _HASH_BITS)))
         if seen[slot] == cell or cell != cell:
             continue
         while seen[slot] == seen[slot] and seen[slot] != cell:
@@ -166,7 +168,7 @@ def normals_from(moments: Moments, columns: Ints, schema: Schema) -> Normals | N
     varies = moments.bounds[:, 0] < moments.bounds[:, 1]
     if not varies.any():
         return None
-    cells = [part[varies] for part in moments._cells]
+    cells = moments.weights[varies], moments.means[varies], moments.deviations[varies]
     unseen = cells[0].sum(axis=2, keepdims=True) == 0  # Such a class takes the column's overall density.
     overall = _pooled(*cells, axis=1)
     weights, means, deviations = (

@@ -47,7 +47,8 @@ def learn_aode(
 ) -> Learned:
     """Two passes. Each variable is the parent in one member; past the budget, only the most telling ones are."""
     information, n_states = relevance(source), source.n_states.astype(np.int64)
-    graphs, n_cells, limit = {}, 0, cells_allowed(source, max_cells)
+    graphs: dict[int, Graph] = {}
+    n_cells, limit = 0, cells_allowed(source, max_cells)
     for parent in np.argsort(-information, kind="stable")[: max(1, _MOST_TABLES // max(1, len(n_states)))].tolist():
         paired = n_states * n_states[parent] <= limit
         paired[parent] = False

@@ -32,6 +32,12 @@ class _Entries(NamedTuple):
     totals: Floats
     """Two rows of class totals."""
 
+    @classmethod
+    def blank(cls, n_rows: int, n_classes: int) -> "_Entries":
+        label, opens = np.empty((2, n_rows), np.int32)
+        weight, above = np.empty((2, n_rows + 1))
+        return cls(label, weight, opens, above, np.empty(n_rows, np.bool_), np.empty((2, n_classes)))
+
 
 def learn_variables(data: Dataset, *, min_bins: int, n_jobs: int | None = None) -> Variables:
     """The usable columns that have at least two states."""
@@ -56,18 +62,16 @@ def learn_edges(
     ordered, edges, min_bins = data.sorted_columns(n_jobs), {}, min(min_bins, data.n_rows)
 
     def work(start: int, stop: int) -> None:
-        label, opens = np.empty((2, data.n_rows), np.int32)
-        weight, above = np.empty((2, data.n_rows + 1))
-        entries = _Entries(label, weight, opens, above, np.empty(data.n_rows, np.bool_), np.empty((2, data.n_classes)))
+        entries, runs = (_Entries.blank(data.n_rows, data.n_classes) for _ in range(2))
         latest, bounds = np.empty(data.n_classes, np.int32), np.empty(min_bins + 1, np.int32)
         for slot in range(start, stop):
             column, order = int(ordered.columns[slot]), ordered.order[slot, : ordered.n_known[slot]]
             size = _merge_rows(order, data.y, data.weights, latest, entries)
             if supervised:
-                _mark_cuts(entries, size)
+                _mark_cuts(entries, size, runs)
             if min_bins > 1:
                 _halve_bins(entries, size, bounds)
-            places, cells = opens[:size][entries.is_cut[:size]], data.values[column]
+            places, cells = entries.opens[:size][entries.is_cut[:size]], data.values[column]
             edges[column] = cuts_between(cells[order[places - 1] & ROW_MASK], cells[order[places] & ROW_MASK])
 
     parallel_ranges(work, len(ordered.columns), 200_000 // data.n_rows, n_jobs if data.n_rows > 2000 else 1)
@@ -110,17 +114,38 @@ def _clear(totals: Floats) -> None:
 
 
 @kernel
-def _mark_cuts(entries: _Entries, size: int) -> None:
+def _mark_cuts(entries: _Entries, size: int, runs: _Entries) -> None:
     """Keep cutting the lowest unsettled stretch. The cuts marked above it stand in for a stack."""
-    start, stop = 0, size
-    while start < size:
-        cut = _accepted_cut(entries, start, stop)
+    n_runs = _join_runs(entries, size, runs)
+    start, stop, entry = 0, n_runs, 0
+    while start < n_runs:
+        cut = _accepted_cut(runs, start, stop)
         if cut:
-            entries.is_cut[cut], stop = True, cut
-        else:
-            start, stop = stop, stop + 1
-            while stop < size and not entries.is_cut[stop]:
-                stop += 1
+            runs.is_cut[cut], stop = True, cut
+            continue
+        if start:
+            while entries.opens[entry] != runs.opens[start]:
+                entry += 1
+            entries.is_cut[entry] = True
+        start, stop = stop, stop + 1
+        while stop < n_runs and not runs.is_cut[stop]:
+            stop += 1
+
+
+@kernel
+def _join_runs(entries: _Entries, size: int, runs: _Entries) -> int:
+    """Make one entry of neighbouring values that all have the same one class: the best cut never lies between them."""
+    last, open_label, weight, opens = -1, -1, 0.0, 0
+    for entry in range(size):
+        label = entries.label[entry]
+        is_pure = ((entries.opens[entry] >= 0) | (entry == 0)) & (
+            (entries.opens[min(entry + 1, size - 1)] >= 0) | (entry + 1 == size)
+        )
+        is_new = (label != open_label) | (not is_pure)
+        last, open_label = last + is_new, label if is_pure else -1
+        weight, opens = entries.weight[entry] + weight * (not is_new), entries.opens[entry] if is_new else opens
+        runs.label[last], runs.weight[last], runs.opens[last], runs.is_cut[last] = label, weight, opens, False
+    return last + 1
 
 
 @kernel

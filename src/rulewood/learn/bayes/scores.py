@@ -38,7 +38,8 @@ class Scorer:
         self._rare = _Rare(
             np.empty(n_variables, np.int32),
             np.zeros(n_variables + 1, np.int64),
-            *np.empty((2, rows.states.size + 1), np.int32),
+            np.empty(rows.states.size + 1, np.int32),
+            np.empty(rows.states.size + 1, np.int32),
             bool(np.any(rows.weights != 1)),
         )
         _find_rare(rows, np.empty(max(self._sizes) + 1, np.int64), self._rare)

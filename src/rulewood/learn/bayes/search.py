@@ -11,8 +11,9 @@ from rulewood.learn.bayes.information import pair_information, relevance
 from rulewood.learn.bayes.ordering import best_parents
 from rulewood.learn.bayes.scores import Scorer
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
 from rulewood.runtime.errors import DataError
+from rulewood.runtime.kernel import kernel
 from rulewood.runtime.limits import MAX_PARENTS, MAX_SEARCHED_VARIABLES
 from rulewood.runtime.threads import checkpoint, parallel_map
 
@@ -115,19 +116,9 @@ class _Graph:
 
     def best_move(self, tie: float) -> list[int]:
         """The arcs to switch: one, two to reverse the first, or none if nothing helps."""
-        closes_cycle = self.reaches[self.child, self.parent] & ~self.present
-        single = np.where(closes_cycle, -np.inf, self.change)
-        there = np.flatnonzero(self.present)
-        changes = np.concatenate([single, self.change[there] + self.change[self.mirror[there]]])
-        while (best := changes.max(initial=-np.inf)) > tie:
-            move = int(np.argmax(changes >= best - tie / 2))
-            if move < len(single):
-                return [move]
-            arc = int(there[move - len(single)])
-            if np.count_nonzero(self.reaches[self.parent[arc], self.parents(self.child[arc])]) == 1:  # No other path.
-                return [arc, int(self.mirror[arc])]
-            changes[move] = -np.inf
-        return []
+        arcs = self.first_arc, self.parent, self.mirror, self.present
+        arc, reverses = _best_move(*arcs, self.change, self.reaches, tie)
+        return [] if arc < 0 else [arc, int(self.mirror[arc])] if reverses else [arc]
 
     def rescore_all(self) -> None:
         parallel_map(self.rescore, range(len(self.sizes)), self.n_jobs)
@@ -166,6 +157,24 @@ class _Graph:
                 break
             chosen, n_patterns = [*chosen, other], grown
         return chosen, sum(not rank[0] for rank in ranks)
+
+
+@kernel
+def _best_move(
+    first_arc: Longs, parent: Longs, mirror: Longs, present: Flags, change: Floats, reaches: Flags, tie: float
+) -> tuple[int, bool]:
+    best, choice, reverses = 0.0, -1, False
+    for child in range(first_arc.size - 1):
+        for arc in range(first_arc[child], first_arc[child + 1]):
+            if change[arc] > best + tie and (present[arc] or not reaches[child, parent[arc]]):
+                best, choice, reverses = change[arc], arc, False
+            if present[arc] and change[arc] + change[mirror[arc]] > best + tie:
+                n_paths = 0
+                for other in range(first_arc[child], first_arc[child + 1]):
+                    n_paths += present[other] and reaches[parent[arc], parent[other]]
+                if n_paths == 1:  # A second path to the child would become a cycle.
+                    best, choice, reverses = change[arc] + change[mirror[arc]], arc, True
+    return choice, reverses
 
 
 def search(
