@@ -44,7 +44,7 @@ start_databases() {
         --encoding=UTF8 --auth=scram-sha-256 --pwfile="$databases/password" >/dev/null
     port=$(free_port)
     "${as_nobody[@]}" "$postgres/postgres" -D "$databases/postgres" -h 127.0.0.1 -p "$port" -k '' -F \
-        >"$databases/postgres.log" 2>&1 &
+        -c jit=off >"$databases/postgres.log" 2>&1 &
     database_pids+=($!)
     export RULEWOOD_POSTGRES=postgresql://rulewood:$password@127.0.0.1:$port/postgres
     await_log "$databases/postgres.log" 'ready to accept connections'

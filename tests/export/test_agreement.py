@@ -177,5 +177,5 @@ def test_more_trees_than_an_engine_has_columns(database):
 
 def test_more_networks_than_mariadb_can_join_or_name():
     X, y = mixed_table(3, 60)
-    bagging = rw.BaggingClassifier(estimator=rw.TANClassifier(), n_estimators=65).fit(X["colour", "flag"], y)
+    bagging = rw.BaggingClassifier(estimator=rw.TANClassifier(), n_estimators=62).fit(X["colour", "flag"], y)
     assert_agrees(bagging, at_hand("mysql"), X[:10])

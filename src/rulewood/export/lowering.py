@@ -175,7 +175,11 @@ class Lowering:
 
     def _tree(self, trees: Trees, tree: int) -> list[Expression]:
         if trees.spreads(tree):
-            return trees.blend(tree, self.program)
+            sums = trees.distinct_values(tree)[1].sum(axis=1) if trees.forest.values.shape[1] == 2 else None
+            if sums is None or np.ptp(sums) > 1e-14 * sums[0] or trees.forest.link != "identity":
+                return trees.blend(tree, self.program)
+            second = self.program.define("second", *trees.blend(tree, self.program, 1))  # The first is the rest.
+            return [Operation("abs", (minus(float(sums[0]), second),)), second]
         if trees.forest.values.shape[1] == 1:
             return [trees.choice(tree, lambda leaf: trees.value(leaf)[0], self.program)]
         numbers, values = trees.distinct_values(tree)

@@ -106,12 +106,12 @@ class Trees:
             built[node] = (0, program.define("branch", whole)) if is_too_deep else (depth, whole)
         return built[self.bounds[tree]][1]
 
-    def blend(self, tree: int, program: Program) -> list[Expression]:
-        """Each score of a tree that spreads: at every node, the sum over its branches of gate times child."""
+    def blend(self, tree: int, program: Program, first: int = 0) -> list[Expression]:
+        """The scores from ``first`` on of a tree that spreads: at every node, the sum over its branches of gate times child."""
         built: dict[int, tuple[int, list[Expression]]] = {}
         for node in reversed(self.nodes(tree)):
             if self.split[node] == LEAF:
-                built[node] = 0, list(self.value(node))
+                built[node] = 0, list(self.value(node)[first:])
                 continue
             depths, children = zip(*map(built.pop, self.children(node)), strict=True)
             conditions, shares = self.conditions(self.split[node]), self.shares(node)

@@ -105,7 +105,7 @@ class Dialect:
     long_list: str = "{0} IN ({1})"
     matching_join: str = "LEFT JOIN"
     keeps_order: bool = False
-    max_nesting: int = 40
+    max_nesting: int = 30
     max_columns: int = 10_000
     max_queries: int = 10**9
     """In one WITH clause."""
