@@ -98,7 +98,7 @@ def _maximise(beliefs: Beliefs, rows: Rows, alpha: float, max_iter: int, n_jobs:
     if not gappy.any():
         return _from_counts(beliefs, known, alpha), True
     states, inverse = np.unique(rows.states[:, gappy], axis=1, return_inverse=True)
-    states, weights = np.ascontiguousarray(states), np.bincount(inverse, rows.weights[gappy])
+    states, weights = np.ascontiguousarray(states), np.bincount(inverse, rows.weights[gappy]).astype(float)
     whole = rows._replace(
         states=rows.states.compress(~gappy, axis=1), labels=rows.labels[~gappy], weights=rows.weights[~gappy]
     )
