@@ -102,7 +102,7 @@ def _quality(model: Model, X: Any, y: Any, n_jobs: int | None) -> dict[str, floa
         else:
             assert isinstance(shape, Forest) and shape.counts is not None
             outputs, counts = shape.values, shape.counts[shape.split == LEAF]
-        groups, labels = np.nonzero(counts)
+        groups, labels = np.argwhere(counts).T
         weights = counts[groups, labels]
     choices, is_known = model.decide(outputs)[groups], labels >= 0
     quality = {

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class NestedTrees(NamedTuple):
     shares: Floats
 
     @classmethod
-    def of(cls, *fields: Floats) -> Self:
+    def of(cls, *fields: Any) -> Self:
         opens, *splits, counts, shares = (
             field.astype(np.float64 if name in ("threshold", "counts", "shares") else np.int32)
             for name, field in zip(_TREE_FIELDS, fields, strict=True)
@@ -58,13 +58,13 @@ class NestedTrees(NamedTuple):
     def at(self, n_leaves: int, schema: Schema) -> Learned:
         n_tests, n_nodes, whole = n_leaves - 1, 2 * n_leaves - 1, self.splits
         opens, n_listed = self.opens[:n_tests], whole.level_start[n_tests]
-        tests = (field[:n_tests] for field in whole[:4])
-        levels = whole.level_start[:n_leaves], whole.level_code[:n_listed], whole.level_branch[:n_listed]
+        tests: list[Any] = [field[:n_tests] for field in whole[:4]]
+        tests += [whole.level_start[:n_leaves], whole.level_code[:n_listed], whole.level_branch[:n_listed]]
         split, child = np.full(n_nodes, LEAF, dtype=np.int32), np.zeros(n_nodes, dtype=np.int32)
         split[opens], child[opens] = np.arange(n_tests), np.arange(1, n_nodes, 2)
         parent = np.append(0, opens.repeat(2)).astype(np.int32)
         forest, record = as_learned(
-            Tree(split, child, parent, self.counts[:n_nodes], Splits(*tests, *levels)), schema, GINI
+            Tree(split, child, parent, self.counts[:n_nodes], Splits(*tests)), schema, GINI
         )
         return Learned(replace(forest, values=self.shares[:n_nodes][split == LEAF]), record)  # type: ignore[type-var]
 

@@ -44,12 +44,17 @@ class RuleDraft(NamedTuple):
         return int(self.lengths.sum())
 
     def only(self, rules: Flags | Longs) -> "RuleDraft":
-        return RuleDraft(*(array[rules] for array in self))
+        return RuleDraft(self.lengths[rules], self.columns[rules], self.extra_levels[rules], self.passes[rules])
 
     def append(self, rule: int, column: int, extra_levels: int, passes: Bytes) -> None:
         slot = self.lengths[rule]
         self.columns[rule, slot], self.extra_levels[rule, slot], self.passes[rule, slot] = column, extra_levels, passes
         self.lengths[rule] += 1
+
+    def drop(self, rule: int, slot: int) -> None:
+        self.lengths[rule] -= 1
+        for array in self[1:]:
+            array[rule, slot] = array[rule, self.lengths[rule]]
 
     def prices(self, goal: Goal) -> Floats:
         used = np.arange(self.columns.shape[1]) < self.lengths[:, None]

@@ -63,11 +63,11 @@ class RuleSearch:
         if first is None:
             first = np.full(len(sample.y), -1, dtype=np.int32)
             rule_draft.advance(rules, sample.cells, sample.all_rows(), -1, first)
-        counts = np.bincount(
-            first * np.int64(self.n_classes) + sample.y, sample.weights, rules.n_rules * self.n_classes
-        )
-        fires = counts.reshape(-1, self.n_classes).any(axis=1)
-        rules, counts = rules.only(fires), counts.reshape(-1, self.n_classes)[fires]
+        places = first * np.int64(self.n_classes) + sample.y
+        counts = np.bincount(places, sample.weights, rules.n_rules * self.n_classes).astype(np.float64)
+        counts = counts.reshape(-1, self.n_classes)
+        fires = counts.sum(axis=1) > 0
+        rules, counts = rules.only(fires), counts[fires]
         rules.lengths[-1], losses = 0, np.empty_like(counts)
         draft.fill_losses(counts, goal, losses)
         return Counted(rules, (np.cumsum(fires, dtype=np.int32) - 1).take(first), counts, losses)

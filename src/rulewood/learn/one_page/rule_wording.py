@@ -7,7 +7,7 @@ import numpy as np
 
 from rulewood.learn.one_page import rule_draft
 from rulewood.learn.one_page.problem import Problem
-from rulewood.learn.one_page.rule_draft import COVERED
+from rulewood.learn.one_page.rule_draft import COVERED, RuleDraft
 from rulewood.learn.one_page.rule_search import Counted
 from rulewood.learn.one_page.sample import whole_table
 from rulewood.learn.one_page.thresholds import real_threshold
@@ -16,6 +16,16 @@ from rulewood.models.condition import Condition, merged
 from rulewood.models.ruleset import Rule, RuleSet
 from rulewood.runtime.arrays import Bytes, Floats, Ints
 from rulewood.runtime.threads import checkpoint
+
+
+def _without_idle_conditions(rules: RuleDraft, rule: int, cells: Bytes, rows: Ints, near: Ints, failed: Ints) -> int:
+    """``near_misses``, after dropping the conditions that keep out no real row: only blends needed them."""
+    while True:
+        n_near = rule_draft.near_misses(rules, rule, cells, rows, near, failed)
+        kept_out = np.bincount(failed[:n_near] - COVERED, minlength=rules.lengths[rule] + 1)[1:]
+        if len(kept_out) == 1 or kept_out.all():
+            return n_near
+        rules.drop(rule, int(kept_out.argmin()))
 
 
 class RuleWriter:
@@ -41,19 +51,19 @@ class RuleWriter:
         return RuleSet((*(whole.rules[rule] for rule in kept[:-1]), ()), shortened(shares), counts[kept])
 
     def _fitted_to_rows(self, state: Counted) -> list[Rule]:
-        problem, data, rules, conjunctions = self.problem, self.data, state.rules, []
+        problem, data, rules, conjunctions = self.problem, self.data, state.rules.only(np.arange(len(state.counts))), []
         real, losses = whole_table(data, problem.table, problem.columns), state.losses * problem.scale
         rows, (fallback, near, failed) = real.all_rows(), np.full((3, data.n_rows), -1, dtype=np.int32)
 
         def savings(rule: int, rows: Ints) -> Floats:
             return (losses[fallback[rows], data.y[rows]] - losses[rule, data.y[rows]]) * data.weights[rows]
 
-        for rule, length in enumerate(rules.lengths[:-1].tolist()):
+        for rule in range(rules.n_rules - 1):
             checkpoint()
             rule_draft.advance(rules, real.cells, rows, rule, fallback)
-            n_near = rule_draft.near_misses(rules, rule, real.cells, rows, near, failed)
+            n_near = _without_idle_conditions(rules, rule, real.cells, rows, near, failed)
             conditions = []
-            for slot in range(length):
+            for slot in range(rules.lengths[rule]):
                 decided = near[:n_near][(failed[:n_near] == COVERED) | (failed[:n_near] == slot)]
                 test = rules.columns[rule, slot], rules.passes[rule, slot]
                 conditions.append(self._fitted_condition(*test, decided, partial(savings, rule)))

@@ -20,8 +20,8 @@ _SWAPPED = 0.4
 _N_TREES = 32
 _TRIED = 0.6
 """The share of the columns that a node tries. It is high, so that the forest can learn an exact rule."""
-_UNLIKELY = 0.08
-"""A class with less than this share of the leader's votes gets no row."""
+_UNLIKELY = 0.05
+"""A class with a smaller share of a blend's votes gets a row of this weight or none, by a fair draw."""
 _COLUMN_DRAWS = 251
 _GOAL = Goal(np.empty((0, 0)), smoothness=1.0, test_price=0.5, level_price=0.3)
 
@@ -31,9 +31,9 @@ def enlarged(sample: Sample, n_classes: int) -> Sample:
     rng = np.random.default_rng(0)
     cells = _blends(sample, min(_MOST_BLENDS, _BLENDS_FOR_A_ROW * len(sample.y)), rng)
     votes = _votes(sample, n_classes, cells, rng)
-    votes[votes < _UNLIKELY * votes.max(axis=1, keepdims=True)] = 0
-    row, label = np.nonzero(votes)
-    weights = votes[row, label] / votes.sum(axis=1)[row] * (sample.weights.sum() / len(cells))
+    votes /= votes.sum(axis=1, keepdims=True).clip(1e-300)
+    row, label = np.nonzero(votes > _UNLIKELY * rng.random(votes.shape))
+    weights = votes[row, label].clip(_UNLIKELY) * (sample.weights.sum() / len(cells))
     return sample._replace(
         cells=np.concatenate([sample.cells, cells.take(row, axis=0)]),
         y=np.concatenate([sample.y, label.astype(np.int32)]),

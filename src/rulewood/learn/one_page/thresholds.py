@@ -1,6 +1,7 @@
 """From a cut between two bins to a threshold on the real values: exact where that matters, and otherwise round."""
 
 from collections.abc import Callable
+from decimal import Decimal
 
 import numpy as np
 
@@ -9,6 +10,16 @@ from rulewood.table.cuts import cut_between
 
 _SLACK = 0.4
 _LEEWAY = 0.5
+
+
+def _round_cut(low: float, high: float) -> float:
+    """Clear of both values, unless a number beside one of them is two digits shorter."""
+    central, outer = (cut_between(float(low), float(high), slack) for slack in (_SLACK, 0.4999))
+    return outer if outer != central and _n_digits(outer) + 2 <= _n_digits(central) else central
+
+
+def _n_digits(number: float) -> int:
+    return len(Decimal(repr(number)).normalize().as_tuple().digits)
 
 
 def real_threshold(cells: Floats, codes: Bytes, is_high: Flags, leans_of: Callable[[Flags], Floats]) -> float:
@@ -20,7 +31,7 @@ def real_threshold(cells: Floats, codes: Bytes, is_high: Flags, leans_of: Callab
     near = (codes == codes[(cells == below).argmax()]) | (codes == codes[(cells == above).argmax()])
     values = cells[near]
     if values.min() == below and values.max() == above:
-        return cut_between(float(below), float(above), _SLACK)
+        return _round_cut(below, above)
     return _placed(values, leans_of(near), below)
 
 
@@ -37,4 +48,4 @@ def _placed(values: Floats, leans: Floats, low: float) -> float:
     astray = leans[(leans > 0) == (places <= cut)]
     worse = np.flatnonzero(regrets > regrets[cut] + _LEEWAY * np.sqrt(astray @ astray))
     first, stop = worse[worse < cut].max(initial=-1) + 1, worse[worse > cut].min(initial=len(regrets))
-    return cut_between(float(distinct[first]), float(distinct[stop]), _SLACK)
+    return _round_cut(distinct[first], distinct[stop])

@@ -84,7 +84,7 @@ class _Builder:
             goes = np.where(known, cells > threshold, goes)
         for child, part in zip(children, (rows[~goes], rows[goes]), strict=True):
             self.waiting[child] = len(self.counts), part
-            self.counts.append(np.bincount(data.y.take(part), data.weights.take(part), data.n_classes))
+            self.counts.append(np.bincount(data.y.take(part), data.weights.take(part), data.n_classes).astype(float))
             self.shares.append(self.problem.shrunk(self.tree.counts[child], self.shares[number]))
         missing = self.counts[-1].sum() > self.counts[-2].sum() if known.all() else side[0]
         self.opens.append(number)
