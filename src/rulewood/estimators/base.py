@@ -18,8 +18,15 @@ from rulewood.runtime.arrays import Floats
 from rulewood.runtime.files import PathLike
 from rulewood.table.dataset import Dataset
 from rulewood.table.encoding import encode_training
-from rulewood.table.frames import is_pandas, result_frame
+from rulewood.table.frames import is_dask, is_pandas, result_frame
 from rulewood.table.schema import Schema
+
+
+def _cluster() -> Any:
+    """The layer above this one, which takes over when a table is a Dask DataFrame."""
+    from rulewood.cluster import frames
+
+    return frames
 
 
 class Estimator(Deploys, Explains, BaseEstimator):
@@ -57,6 +64,8 @@ class Estimator(Deploys, Explains, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a table as it is: numbers, text, Booleans, dates and gaps. A row of weight 0 is absent."""
         self.check_parameters()
+        if is_dask(X):
+            return _cluster().fit(self, X, y, sample_weight)
         return self.fit_encoded(self.encode(X, y, sample_weight))
 
     def fit_encoded(self, data: Dataset) -> Self:
@@ -68,6 +77,8 @@ class Estimator(Deploys, Explains, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of least expected cost (without ``costs``, the most probable), or the predicted number."""
+        if is_dask(X):
+            return _cluster().scored(self._fitted(), X, "predictions")
         return self._fitted().predictions(self._outputs(X))
 
     def describe(self, max_lines: int | None = None) -> str:
@@ -136,7 +147,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> Floats:
         """One column for each of ``classes_``. Costs do not change them."""
-        return self._outputs(X)
+        return _cluster().scored(self._fitted(), X, "outputs") if is_dask(X) else self._outputs(X)
 
     def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
         """``predict_proba`` for one row as ``predict_one`` takes it, by class."""
@@ -145,6 +156,8 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_log_proba(self, X: Any) -> Floats:
         model = self._fitted()
+        if is_dask(X):
+            return _cluster().scored(model, X, "log_outputs")
         return model.shape.log_outputs(model.encode(X, self.n_jobs).values, self.n_jobs)
 
 

@@ -32,6 +32,11 @@ def is_pandas(table: object) -> bool:
     return pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series)
 
 
+def is_dask(table: object) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(table, frames.DataFrame)
+
+
 def as_frame(table: Any) -> Frame:
     """View a NumPy array, a pandas, polars or Arrow table, a dict of columns, or a list of rows or of dicts."""
     polars, sparse = sys.modules.get("polars"), sys.modules.get("scipy.sparse")
@@ -39,6 +44,11 @@ def as_frame(table: Any) -> Frame:
         return table
     if isinstance(table, np.ndarray):
         return _of_array(table)
+    if is_dask(table):
+        raise DataError(
+            "Only fit, predict and predict_proba take a Dask DataFrame. This needs the rows in memory: pass "
+            "table.compute(), or a sample such as table.sample(frac=0.01, random_state=0).compute()."
+        )
     if is_pandas(table) and table.ndim == 2:
         return _of_columns(list(table.columns), len(table), lambda position: table.iloc[:, position])
     if polars and isinstance(table, polars.LazyFrame):

@@ -1,0 +1,108 @@
+"""The table as one byte a cell, kept in the workers' memory for the learners that pass over it many times."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+from numpy.typing import NDArray
+
+from rulewood.cluster.clients import FAN_IN, add, narrowed
+from rulewood.cluster.partitions import Partitions
+from rulewood.learn.ensembles.histograms import Cells, Units, units_for
+from rulewood.runtime.arrays import Floats
+from rulewood.runtime.errors import listing, notice
+from rulewood.table.binning import MAX_BINS, Bins, apply_bins
+from rulewood.table.dataset import Dataset
+
+BLOCK = 32_768
+"""Rows that are worked on together, so that what is worked out for them stays in the cache."""
+MOST_COUNTED_ROWS = 2**26
+"""Past this, a mass has no room for a count of rows beside their weight."""
+_SHARD_BYTES = 2**27
+_ONES = np.ones(BLOCK)
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """Some neighbouring partitions."""
+
+    cells: Cells
+    """By row only."""
+    y: NDArray[Any]
+    weights: Floats | None
+    """None where all are 1."""
+    first_row: int
+    """Random draws follow a row's number in the whole table, so they do not depend on how it is partitioned."""
+
+    def blocks(self) -> Iterator["Block"]:
+        for index, start in enumerate(range(0, len(self.y), BLOCK)):
+            rows = slice(start, min(start + BLOCK, len(self.y)))
+            weights = _ONES[: rows.stop - start] if self.weights is None else self.weights[rows]
+            yield Block(index, rows, self.first_row + start, self.y[rows].astype(np.float64), weights)
+
+    def __sizeof__(self) -> int:
+        """Dask asks, to keep tasks beside their data and to know when to spill."""
+        return self.cells.by_row.nbytes + self.y.nbytes + (0 if self.weights is None else self.weights.nbytes)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    index: int
+    rows: slice
+    first_row: int
+    y: Floats
+    weights: Floats
+
+
+def _coded(bins: Bins, data: Dataset, first_row: int) -> Shard:
+    by_row = np.ascontiguousarray(apply_bins(bins, data.values, 1).T).ravel()
+    cells = Cells(by_row, by_row[:0].copy(), bins.n_bins.copy(), bins.is_category.copy(), data.n_rows)
+    y = data.y.astype(np.min_scalar_type(data.n_classes)) if data.n_classes else data.y
+    return Shard(cells, y, None if (data.weights == 1).all() else data.weights, first_row)
+
+
+def _joined(*parts: Shard) -> Shard:
+    y, weights = np.concatenate([part.y for part in parts]), None
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate([np.ones(len(part.y)) if part.weights is None else part.weights for part in parts])
+    cells = parts[0].cells._replace(by_row=np.concatenate([part.cells.by_row for part in parts]), n_rows=len(y))
+    return Shard(cells, y, weights, parts[0].first_row)
+
+
+class Shards:
+    """Few and large, since each level of each tree costs a task for every one."""
+
+    def __init__(self, table: Partitions) -> None:
+        self.client, self.survey = table.client, table.survey
+        schema, sizes, threads = self.survey.schema, self.survey.sizes, table.threads
+        if crowded := [schema.names[column] for column in np.flatnonzero(schema.n_levels > MAX_BINS)]:
+            notice(f"In {listing(crowded)}, only the {MAX_BINS} commonest levels are used. The rest count as missing.")
+        size = self.survey.n_rows * (len(schema.columns) + 32)  # With the room that a pass takes for each row.
+        n_shards = len(threads) * -(-size // (_SHARD_BYTES * len(threads)))
+        places = (np.cumsum(sizes) - sizes / 2) * n_shards // sizes.sum()
+        groups: dict[float, list[Any]] = {}
+        for index, part in table.each(partial(_coded, self.survey.bins)).items():
+            groups.setdefault(places[index], []).append(part)
+        self.futures = [
+            self.client.compute(
+                dask.delayed(_joined)(*parts), workers=[threads[turn % len(threads)]], allow_other_workers=True
+            )
+            for turn, parts in enumerate(groups.values())
+        ]
+
+    def each(self, function: Callable[..., Any], states: Sequence[Any] | None = None) -> list[Any]:
+        """For each shard, the future of ``function(shard, its state)``. A state is the result of an earlier call."""
+        return self.client.map(function, self.futures, states or [None] * len(self.futures), pure=False)
+
+    def sum_of(self, futures: Sequence[Any]) -> Any:
+        return add(*self.client.gather(narrowed(futures, partial(self.client.submit, add, pure=False), FAN_IN)))
+
+    def total(self, function: Callable[..., Any], states: Sequence[Any] | None = None) -> Any:
+        return self.sum_of(self.each(function, states))
+
+    def units(self, total_weight: float, largest_target: float = 1.0, *, counted: bool = True) -> Units:
+        n_rows = self.survey.n_rows
+        return units_for(n_rows if counted and n_rows < MOST_COUNTED_ROWS else 0, total_weight, largest_target)

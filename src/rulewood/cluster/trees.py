@@ -1,0 +1,268 @@
+"""CART and ID3 from histograms. A bin's rows of one class are one weighted entry to the in-memory scans."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulewood.cluster.growing import Draft, Runs, grow_level
+from rulewood.cluster.recipes import Targets, Weigh, as_given
+from rulewood.cluster.shards import Shard, Shards
+from rulewood.cluster.tallying import COLUMN_MASK, Replies, branch_for, leaves_of
+from rulewood.learn.trees.binary_splits import _note_subset, best_cut
+from rulewood.learn.trees.gain_splits import SMALL, _cut_gain, _levels_gain
+from rulewood.learn.trees.grower import Grown, with_room
+from rulewood.learn.trees.state import (
+    CART,
+    FRAME,
+    HEAVIEST,
+    MISSING,
+    N_LEVELS,
+    NODE,
+    ROW,
+    Sapling,
+    Settings,
+    Table,
+    Work,
+    new_table,
+    new_work,
+)
+from rulewood.learn.trees.subsets import best_subset
+from rulewood.learn.trees.tallies import label_rows, tally_levels, weight_of
+from rulewood.learn.trees.tree import Tree, assemble, cuts_of
+from rulewood.runtime import progress
+from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
+from rulewood.runtime.kernel import inline, kernel
+from rulewood.table.binning import CUT_SETS, MAX_BINS
+from rulewood.table.cuts import cuts_between
+
+
+class _Entries(NamedTuple):
+    amounts: Floats
+    """For each bin of the runs: the weight of each class, or a weight and a mean."""
+    line: Longs
+    rows: Longs
+
+
+class _ExactDraft(Draft):
+    """Until the tree is finished, a node's ``low`` and ``high`` are bins, and a listed level is its bin less one."""
+
+    per_node = (*Draft.per_node, "nodes", "totals")
+
+    def __init__(self, shards: Shards, settings: Settings, weigh: Weigh) -> None:
+        survey = shards.survey
+        super().__init__(survey, Targets.of(shards, weigh, survey.weight, counted=survey.whole_weights))
+        self.settings, self.n_classes = settings, len(survey.schema.classes)
+        self.nodes, self.totals = np.zeros(1, NODE), np.zeros((1, self.n_classes or 3))
+        self.levels, self.used = np.empty(0, np.int32), np.zeros(3, np.int64)
+        size = 256 * max(1, self.n_classes)
+        table = new_table(survey.outline(size), survey.weight, settings.criterion)
+        self.table = table._replace(labels=np.zeros(size, np.int32), targets=np.zeros(size))
+        self.work, self.unmeasured = new_work(self.table), np.zeros(0 if self.n_classes else 1, np.int32)
+
+    def is_open(self, nodes: Any) -> Flags:
+        totals = self.totals[nodes]
+        weight = totals.sum(axis=1) if self.n_classes else totals[:, 0]
+        is_mixed = np.count_nonzero(totals, axis=1) > 1 if self.n_classes else totals[:, 2] > 0
+        return is_mixed & (self.depth[nodes] < self.settings.max_depth) & (weight >= self.settings.min_split - SMALL)
+
+    def search(self, nodes: Ints, runs: Runs) -> None:
+        if self.n_classes and self.n_nodes == 1:
+            self.totals[:1] = self.class_weights(self.sums[:1])
+            if not self.is_open([0])[0]:
+                return
+        size, n_listed = len(self.table.labels), self.used[N_LEVELS] + len(runs.keys) * self.table.n_levels.any()
+        entries = _Entries(self._amounts(runs.sums), np.empty(size, np.int64), np.arange(size))
+        self.levels = with_room(self.levels, int(n_listed))
+        sapling = Sapling(self.nodes, self.totals, self.levels, np.empty(0, FRAME), self.used)
+        _search(self.table, self.settings, runs, entries, self.work, sapling, self.routes)
+        children = self.add_children(nodes[self.nodes["n_branches"][nodes] > 0])
+        self.total_children(runs)
+        if self.n_classes:
+            self.totals[children] = self.class_weights(self.sums[children])
+            self.waiting = np.append(self.waiting, children[self.is_open(children)])
+        else:
+            self.unmeasured = children
+
+    def _amounts(self, sums: Longs) -> Floats:
+        if self.n_classes:
+            return self.class_weights(sums)
+        recipe = self.recipe
+        weights = (sums[:, 1] >> recipe.units.count_bits) * recipe.units.weight
+        means = sums[:, 0] * recipe.units.gradient / np.where(weights > 0, weights, 1.0)
+        return np.column_stack([weights, recipe.centre + recipe.reach * means])
+
+    def measured(self, moments: "_Moments") -> None:
+        nodes, self.unmeasured = self.unmeasured, self.unmeasured[:0]
+        self.totals[nodes] = moments.totals
+        self.waiting = np.append(self.waiting[self.waiting > 0], nodes[self.is_open(nodes)])
+
+    def finished(self) -> Tree:
+        bins, schema, nodes = self.survey.bins, self.survey.schema, self.nodes[: self.n_nodes].copy()
+        nodes["child"] = self.routes["child"][: self.n_nodes]
+        nodes["column"][nodes["child"] == 0] = -1
+        listing = np.flatnonzero(nodes["n_levels"])
+        listing = listing[np.argsort(nodes["first_level"][listing])]
+        owners = np.repeat(nodes["column"][listing], nodes["n_levels"][listing])
+        levels = bins.limits[owners, self.levels[: len(owners)] + 1].astype(np.int32)
+        grown = Grown(nodes, self.totals[: self.n_nodes], levels)
+        cuts = nodes[cuts_of(grown, schema)]
+        low, high = cuts["low"].astype(np.intp), cuts["high"].astype(np.intp)
+        thresholds = np.where(high > 0, bins.limits[cuts["column"], (low + high - 1) // 2], np.inf)
+        for column, values in self.survey.distinct.items():
+            own = (cuts["column"] == column) & (high > 0)
+            thresholds[own] = cuts_between(values[low[own] - 1], values[high[own] - 1])
+        return assemble(grown, schema, thresholds)
+
+
+def grow_trees(shards: Shards, settings: Settings, weighings: list[Weigh] | None = None, states: Any = None) -> Any:
+    """A tree for each weighing, side by side."""
+    drafts = [_ExactDraft(shards, settings, weigh) for weigh in weighings or [as_given]]
+    with progress.task("Growing a tree", min(settings.max_depth, 40)) as advance:
+        while True:
+            if late := [draft for draft in drafts if len(draft.unmeasured)]:
+                asks = [(draft.recipe.weigh, draft.routes[: draft.n_nodes], draft.unmeasured) for draft in late]
+                for draft, moments in zip(late, shards.total(partial(_measure, asks), states).items, strict=True):
+                    draft.measured(moments)
+            if not grow_level(shards, drafts, states):
+                return [draft.finished() for draft in drafts]
+            advance(1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Moments:
+    """Each node's weight, mean and sum of squared errors, which is exactly zero where all targets are equal."""
+
+    totals: Floats
+
+    def __add__(self, other: "_Moments") -> "_Moments":
+        (weight, mean, errors), (more, other_mean, other_errors) = self.totals.T, other.totals.T
+        share, gap = more / np.where(weight + more > 0, weight + more, 1.0), other_mean - mean
+        mean = np.where(weight > 0, mean + gap * share, other_mean)
+        return _Moments(np.column_stack([weight + more, mean, errors + other_errors + gap * gap * weight * share]))
+
+    def __iter__(self) -> Any:
+        return iter([self.totals])
+
+
+def _measure(asks: list[tuple[Weigh, Any, Ints]], shard: Shard, state: Any) -> Replies:
+    found = []
+    for weigh, routes, nodes in asks:
+        totals, own_routes = np.zeros((len(routes) + 1, 3)), routes.copy()
+        for block in shard.blocks():
+            weights = weigh(block, state)
+            _add_moments(leaves_of(shard, block, own_routes, weights), block.y, weights, totals)
+        found.append(_Moments(totals[nodes]))
+    return Replies(found)
+
+
+@kernel
+def _add_moments(node_of: Ints, y: Floats, weights: Floats, totals: Floats) -> None:
+    for row in range(y.size):
+        node = node_of[row]
+        gap = y[row] - totals[node, 1]
+        totals[node, 0] += weights[row]
+        totals[node, 1] += gap * (weights[row] / totals[node, 0])
+        totals[node, 2] += weights[row] * gap * (y[row] - totals[node, 1])
+
+
+@kernel
+def _list_entries(table: Table, runs: Runs, run: int, entries: _Entries, work: Work) -> int:
+    """Lay one run out as the scans expect a column: by rising value, with the missing ones last."""
+    start, stop, size = runs.starts[run], runs.starts[run + 1], 0
+    column, has_gaps = runs.keys[start] >> 8 & COLUMN_MASK, runs.keys[start] & 255 == 0
+    for place in range(start + has_gaps, stop + has_gaps):
+        cell = place if place < stop else start
+        code = runs.keys[cell] & 255
+        for label in range(max(1, table.n_classes)):
+            if entries.amounts[cell, label] > 0:
+                work.cells[size, 0], table.labels[size] = entries.amounts[cell, label], label
+                table.targets[size] = 0.0 if table.n_classes else entries.amounts[cell, 1]
+                table.values[column, size] = code - 1 if code else math.nan
+                entries.line[size] = (code << 32 if code else MISSING) | size
+                size += 1
+    return size
+
+
+@inline
+def _note_cut(line: Longs, place: int, missing: int, record: Any) -> None:
+    record["n_branches"], record["missing"], record["n_levels"] = 2, missing, 0
+    record["low"], record["high"] = line[place] >> 32, line[place + 1] >> 32 if line[place + 1] < MISSING else 0
+
+
+@kernel
+def _search(
+    table: Table, settings: Settings, runs: Runs, entries: _Entries, work: Work, sapling: Sapling, routes: Any
+) -> None:
+    """The choice among the columns follows ``choose_binary`` and ``choose_by_gain``, ties included."""
+    line, rows = entries.line, entries.rows
+    for slot in range(runs.nodes.size):
+        node, bar, best = runs.nodes[slot], -math.inf, -1
+        record = sapling.nodes[node]
+        for run in range(runs.first_run[slot], runs.first_run[slot + 1]):
+            column, size = (
+                runs.keys[runs.starts[run]] >> 8 & COLUMN_MASK,
+                _list_entries(table, runs, run, entries, work),
+            )
+            if (line[0] ^ line[size - 1]) <= ROW:
+                continue
+            criterion, width = label_rows(table, rows, 0, size, sapling.totals[node], settings.criterion, work)
+            weight, n_levels = weight_of(work.total, criterion, width), table.n_levels[column]
+            least = max(settings.min_leaf - SMALL, 1e-9 * weight)
+            tolerance, bar = 1e-11 * (weight if table.n_classes else sapling.totals[node, 2]), max(bar, -weight)
+            if settings.method != CART:
+                if n_levels:
+                    gain = _levels_gain(table, settings, column, rows, 0, size, width, work)[0]
+                else:
+                    gain = _cut_gain(table, settings, column, line, 0, size, width, work)[0]
+                if gain >= 0 and gain > bar:
+                    _note_cut(line, 0 if n_levels else work.place[column], HEAVIEST, record)
+                    best, bar, record["n_branches"] = run, gain + 1e-10 * weight, n_levels if n_levels else 2
+            elif n_levels:
+                n_slots = tally_levels(table.values[column], n_levels, rows, 0, size, criterion, width, work)
+                n_left, gain = best_subset(work, n_slots, criterion, width, table.n_log_n, least, bar, tolerance)
+                if n_left:
+                    best, bar = run, gain + tolerance
+                    _note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
+            else:
+                place, gain, missing = best_cut(table, line, 0, size, work, criterion, width, least, bar, tolerance)
+                if place >= 0:
+                    best, bar = run, gain + tolerance
+                    _note_cut(line, place, missing, record)
+        if best >= 0:
+            sapling.used[N_LEVELS] += record["n_levels"]
+            _route(table, runs, best, entries.amounts, work.branch_weight, sapling.levels, record, routes[node])
+
+
+@kernel
+def _route(
+    table: Table, runs: Runs, run: int, amounts: Floats, weights: Floats, levels: Ints, record: Any, route: Any
+) -> None:
+    """Put a node's test in terms of bins, and settle where a missing value goes."""
+    column = runs.keys[runs.starts[run]] >> 8 & COLUMN_MASK
+    route.column = record["column"] = column
+    if not table.n_levels[column]:
+        last_left = int(record["low"]) if record["high"] else MAX_BINS
+        for word in range(4):
+            route.right[word] = CUT_SETS[8 * last_left + word]
+    elif record["n_levels"]:
+        for word in range(4):
+            route.right[word] = -record["missing"]
+        for place in range(record["first_level"], record["first_level"] + record["n_levels"]):
+            route.right[levels[place] + 1 >> 6] ^= 1 << (levels[place] + 1 & 63)
+    else:
+        route.n_branches = record["n_branches"]
+    if record["missing"] == HEAVIEST:
+        for branch in range(record["n_branches"]):
+            weights[branch] = 0.0
+        for cell in range(runs.starts[run], runs.starts[run + 1]):
+            for label in range(max(1, table.n_classes) if runs.keys[cell] & 255 else 0):
+                weights[branch_for(route, runs.keys[cell] & 255)] += amounts[cell, label]
+        record["missing"] = 0
+        for branch in range(record["n_branches"]):
+            if weights[branch] > weights[record["missing"]]:
+                record["missing"] = branch
+    route.missing = record["missing"]
+    route.right[0] |= record["missing"] & 1

@@ -1,0 +1,236 @@
+"""Real worker processes against the in-memory learners. One module, so that they start once."""
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import rulewood as rw
+from rulewood.cluster import connected, fold_map, growing, pruning, shards
+from rulewood.runtime.errors import DataError, ParameterError, RulewoodWarning
+from tests.support import mixed_table, reloaded
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    with connected(workers=2) as client:
+        yield client
+
+
+def table_of(seed=0, n_rows=600, n_classes=3):
+    """Sorted by class, with few enough values for lossless bins, and a level and a class in the last rows only."""
+    X, y = mixed_table(seed, n_rows, max(2, n_classes))
+    table = X.to_pandas().assign(y=y).sort_values("y", kind="stable").reset_index(drop=True)
+    table["size"], table["day"] = table["size"].round(1), table["day"].dt.floor("7D")
+    table["flag"], table["blank"] = table["flag"].astype("boolean"), np.nan
+    table.loc[n_rows - 6 :, "colour"] = "amber"
+    if n_classes > 2:
+        table.loc[n_rows - 3 :, "y"] = "a rare one"
+    if not n_classes:
+        table["y"] = (table["y"] == "c1") * 4 + table["size"].fillna(0) + np.random.default_rng(seed).random(n_rows)
+    return table
+
+
+def spread(table, bounds=(0, 0.1, 0.1, 0.55, 0.97)):
+    """Uneven partitions, of which the first and the third are empty."""
+    ends = [0, *(round(bound * len(table)) for bound in bounds), len(table)]
+    parts = [dask.delayed(table.iloc[start:stop]) for start, stop in zip(ends, ends[1:], strict=False)]
+    return dd.from_delayed(parts, meta=table.iloc[:0])
+
+
+def both(estimator, table, frame=None, weights=None):
+    frame = spread(table) if frame is None else frame
+    X = table.drop(columns=["y", *([weights] if weights else [])])
+    local = clone(estimator).fit(X, table["y"], table[weights] if weights else None)
+    return local, clone(estimator).fit(frame, "y", weights), X
+
+
+def assert_same(local, distributed, X):
+    assert distributed.schema_ == local.schema_
+    assert distributed.describe() == local.describe()
+    assert_allclose(distributed._outputs(X), local._outputs(X), rtol=1e-9, atol=1e-12)
+    assert_allclose(distributed.feature_importances_, local.feature_importances_, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes"),
+    [
+        (rw.NaiveBayesClassifier(), 3),
+        (rw.NaiveBayesClassifier(numeric="gaussian", class_weight="balanced"), 3),
+        (rw.NaiveBayesClassifier(numeric="kernel", categorical_features=["count"]), 2),
+        (rw.TANClassifier(), 3),
+        (rw.AODEClassifier(), 2),
+        (rw.KDBClassifier(), 3),
+        (rw.ID3Classifier(), 3),
+        (rw.ID3Classifier(min_samples_leaf=5, class_weight={"c0": 0, "c1": 1.7}), 3),
+        (rw.CARTClassifier(prune=False), 3),
+        (rw.CARTClassifier(max_depth=6, costs={("c0", "c1"): 3}), 2),
+        (rw.CARTClassifier(criterion="entropy", min_samples_leaf=4, ccp_alpha=0.002), 3),
+        (rw.CARTRegressor(max_depth=6, n_folds=3), 0),
+        (rw.BaggingClassifier(estimator=rw.NaiveBayesClassifier(), n_estimators=3), 3),
+    ],
+    ids=str,
+)
+def test_the_model_is_the_in_memory_one(estimator, n_classes, tmp_path):
+    local, distributed, X = both(estimator, table_of(n_classes=n_classes))
+    assert_same(local, reloaded(distributed, tmp_path), X)
+    assert distributed.to_sql() and distributed.explain(X[:3]).shape[0] == 3
+
+
+@pytest.mark.parametrize("scale", [1, 0.013])
+def test_weights_count_as_in_memory_and_a_row_of_weight_zero_is_absent(scale):
+    table = table_of(1)
+    table["w"] = np.random.default_rng(0).integers(4, size=len(table)) * scale
+    table.loc[table["colour"] == "amber", "w"] = 0
+    assert_same(*both(rw.CARTClassifier(max_depth=4, n_folds=3), table, weights="w"))
+
+
+def test_subtraction_and_small_passes_change_nothing(monkeypatch):
+    monkeypatch.setattr(growing, "_ROWS_WORTH_A_SUBTRACTION", 10)
+    monkeypatch.setattr(growing, "PASS_BYTES", 30_000)
+    assert_same(*both(rw.CARTClassifier(max_depth=6, prune=False), table_of(2)))
+
+
+def test_many_partitions_and_a_table_larger_than_the_sample(monkeypatch):
+    monkeypatch.setattr("rulewood.cluster.partitions.SAMPLE_ROWS", 100)
+    table = table_of(3)
+    assert_same(*both(rw.CARTClassifier(max_depth=4, prune=False), table, dd.from_pandas(table, npartitions=11)))
+
+
+def test_a_large_table_draws_its_folds(monkeypatch):
+    monkeypatch.setattr(pruning, "MOST_CELLS_DEALT_AS_IN_MEMORY", 0)
+    local, distributed, _ = both(rw.CARTClassifier(max_depth=4), table_of(4, 2000, 2))
+    assert_array_equal(distributed.pruning_path_["alpha"], local.pruning_path_["alpha"])
+    assert_allclose(distributed.pruning_path_["error"], local.pruning_path_["error"], atol=0.02)
+
+
+def test_thresholds_between_lossy_bins_count_the_rows_that_they_send():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(3000, 3)), columns=list("abc"))
+    table["y"] = table["a"] * table["b"] + table["a"] + rng.normal(size=3000) / 4 > 0
+    local, distributed, X = both(rw.CARTClassifier(max_depth=4, prune=False), table)
+    assert_allclose(distributed.rules()["coverage"], distributed.rules(X, table["y"])["coverage"])
+    assert distributed.score(X, table["y"]) == pytest.approx(local.score(X, table["y"]), abs=0.01)
+
+
+_STILL = {"n_estimators": 4, "subsample": 1.0, "max_features": None, "min_samples_leaf": 20, "learning_rate": 0.4}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes"),
+    [
+        (rw.GradientBoostingClassifier(**_STILL), 2),
+        (rw.GradientBoostingClassifier(**_STILL, max_depth=2), 3),
+        (rw.GradientBoostingRegressor(**_STILL, monotonic_cst={"count": 1, "size": -1}), 0),
+        (rw.AdaBoostClassifier(estimator=rw.CARTClassifier(max_depth=2, min_samples_leaf=20), n_estimators=4), 3),
+        (rw.RandomForestClassifier(n_estimators=2, max_depth=3, max_features=None, bootstrap=False), 2),
+        (rw.RandomForestRegressor(n_estimators=2, max_depth=3, max_features=None, bootstrap=False), 0),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_an_ensemble_without_chance_is_the_in_memory_one(estimator, n_classes, tmp_path, monkeypatch):
+    monkeypatch.setattr(growing, "_ROWS_WORTH_A_SUBTRACTION", 200)
+    local, distributed, X = both(estimator, table_of(5, 1500, n_classes))
+    distributed = reloaded(distributed, tmp_path)
+    assert_allclose(distributed._outputs(X), local._outputs(X), atol=1e-7)
+    assert_allclose(np.sort(distributed.model_.shape.weight), np.sort(local.model_.shape.weight), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "leeway"),
+    [
+        (rw.RandomForestClassifier(n_estimators=30, min_samples_leaf=5), 2, 0.01),
+        (rw.BaggingClassifier(n_estimators=10, voting="hard", max_samples=0.3), 3, 0.02),
+        (rw.GradientBoostingClassifier(learning_rate=0.6, n_iter_no_change=2, max_depth=2), 2, 0.02),
+        (rw.AdaBoostRegressor(estimator=rw.CARTRegressor(max_depth=4), n_estimators=4), 0, 0.05),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_an_ensemble_with_chance_is_as_accurate(estimator, n_classes, leeway, tmp_path):
+    table = table_of(6, 16_000, n_classes)
+    local, distributed, X = both(estimator, table[::4])
+    scores = [
+        model.score(table[X.columns][1::2], table["y"][1::2]) for model in (local, reloaded(distributed, tmp_path))
+    ]
+    assert scores[1] == pytest.approx(scores[0], abs=leeway)
+
+
+def test_draws_do_not_depend_on_the_partitions():
+    table, forest = table_of(7), rw.RandomForestClassifier(n_estimators=3, max_depth=4)
+    one, other = (clone(forest).fit(frame, "y") for frame in (spread(table), spread(table, [0.3])))
+    assert_array_equal(one.predict_proba(table), other.predict_proba(table))
+
+
+def test_a_table_too_large_to_count_rows_in_masses(monkeypatch):
+    monkeypatch.setattr(shards, "MOST_COUNTED_ROWS", 0)
+    table = table_of(8, n_classes=2)
+    forest = rw.RandomForestClassifier(n_estimators=1, max_depth=3, max_features=None, bootstrap=False)
+    local, distributed, X = both(forest, table)
+    assert_allclose(distributed.predict_proba(X), local.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [rw.CARTClassifier(), rw.RandomForestClassifier(n_estimators=9), rw.GradientBoostingClassifier(n_estimators=2)],
+    ids=str,
+)
+@pytest.mark.parametrize("cells", [[1.0], [np.nan] * 3])
+def test_nothing_to_learn(estimator, cells):
+    table = pd.DataFrame({"x": cells, "y": "a"})
+    assert set(clone(estimator).fit(spread(table, [0.5]), "y").predict(table)) == {"a"}
+
+
+def test_predictions_are_lazy_and_keep_the_index():
+    table = table_of().set_index(np.arange(600) * 3)
+    frame = spread(table)
+    model = rw.NaiveBayesClassifier().fit(frame.drop(columns="y"), frame["y"])
+    predictions, chances = dask.compute(model.predict(frame), model.predict_proba(frame))
+    assert_array_equal(predictions, model.predict(table))
+    assert_array_equal(chances, model.predict_proba(table))
+    assert predictions.index.equals(table.index) and list(chances)[1] == "p_c0"
+    with pytest.raises(DataError, match="lacks 'size'"):
+        model.predict(frame.drop(columns="size"))
+
+
+def test_levels_past_the_bins_are_announced():
+    codes = np.random.default_rng(0).zipf(1.2, 3000) % 400
+    table = pd.DataFrame({"shop": [f"s{code}" for code in codes], "y": codes % 3 == 0})
+    with pytest.warns(RulewoodWarning, match="255 commonest levels"):
+        model = rw.CARTClassifier(prune=False).fit(spread(table), "y")
+    assert model.score(table[codes < 50], table["y"][codes < 50]) == 1
+    with pytest.raises(DataError, match="ID3 takes 255 levels"):
+        rw.ID3Classifier().fit(spread(table), "y")
+
+
+def test_compare_spreads_its_fits(client):
+    X, y = mixed_table(0)
+    options = {"learners": ["naive-bayes", "id3"], "folds": 3}
+    local, distributed = rw.compare(X, y, **options), rw.compare(X, y, fold_map=fold_map, **options)
+    assert_array_equal(distributed.results["id3"].outputs, local.results["id3"].outputs)
+    assert set(fold_map(lambda job: dask.distributed.get_worker().address, range(3))) <= set(client.nthreads())
+
+
+def test_what_cannot_be_distributed_says_so_and_never_samples():
+    frame = spread(table_of())
+    for estimator in (rw.RipperClassifier(), rw.C45Classifier(), rw.RandomForestClassifier(oob_score=True)):
+        with pytest.raises(ParameterError, match=r"cannot be distributed.*--sample N"):
+            estimator.fit(frame, "y")
+    with pytest.raises(DataError, match="needs the rows in memory"):
+        rw.compare(frame, frame["y"])
+
+
+def test_bad_input_is_named():
+    table, model = table_of(), rw.NaiveBayesClassifier()
+    frame = spread(table)
+    for X, y, message in [
+        (frame, "why", "'why', which is no column"),
+        (frame, table["y"], "must be a Dask Series"),
+        (frame, spread(table, [0.5])["y"], "partitioned differently"),
+        (frame, "colour", "y is missing"),
+        (spread(table[:0]), "y", "no rows"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            model.fit(X, y)
