@@ -41,6 +41,8 @@ class Comparison:
     metric: str
     check: Check
     left_out: tuple[str, ...]
+    estimators: dict[str, Estimator]
+    """The learners as they were tried, unfitted."""
 
     @property
     def best(self) -> str:
@@ -76,7 +78,8 @@ class Comparison:
             f"these folds cannot tell that from chance (p = {self.p_value(chosen.name, best.name):.2f})."
         )
 
-    def _small_alternative(self) -> str:
+    @property
+    def small_alternative(self) -> str:
         """Where the recommended model is too large to read, what the best readable one gives up."""
         chosen, metric = self.results[self.recommended], METRICS[self.metric]
         small = next(result for result in self.results.values() if result.size <= _READABLE_SIZE)
@@ -128,7 +131,8 @@ class Comparison:
             }
         )
 
-    def _table_text(self) -> str:
+    def table_rows(self) -> list[list[str]]:
+        """The heading, and a row of text for each learner."""
         others = [name for name in self.results[self.best].scores.metrics if name != self.metric]
         titles = [METRICS[name].title for name in others]
         rows = [["learner", f"{METRICS[self.metric].title} (95% interval)", "p", *titles, "size", "seconds"]]
@@ -143,17 +147,17 @@ class Comparison:
                     "-" if result.is_baseline else f"{result.seconds:.3f}",
                 ]
             )
-        return table_text(rows, left=(0, 1))
+        return rows
 
     def __repr__(self) -> str:
         return paragraphs(
             self.check.leak_text(),
             f"{name_text(self.check.target)}: {counted(self.check.n_rows, 'row')}, {self.trial.folds}",
-            self._table_text(),
+            table_text(self.table_rows(), left=(0, 1)),
             "Where p is under 0.05, a learner is measurably worse than the best. Size and seconds are for one fit.",
             "\n".join(f"{name} failed: {message}" for name, message in self.failures.items()),
             self.recommendation,
-            self._small_alternative(),
+            self.small_alternative,
         )
 
 
@@ -194,7 +198,7 @@ def compare(
     results = trial.baselines() | {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
     if len(failures) == len(outcomes):
         raise DataError("Every learner failed. {}: {}".format(*next(iter(failures.items()))))
-    return Comparison(trial, _best_first(results, metric), failures, metric, report, tuple(left_out))
+    return Comparison(trial, _best_first(results, metric), failures, metric, report, tuple(left_out), estimators)
 
 
 def _metric(metric: str | None, regression: bool, costs: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewood.assess.metrics import Scores
-from rulewood.assess.tallies import ClassTally, new_tally
+from rulewood.assess.tallies import ClassTally, Ranking, new_tally
 from rulewood.assess.text import paragraphs
 from rulewood.explain.wording import counted, name_text
 from rulewood.models.model import Model
@@ -54,6 +54,7 @@ class Evaluation:
     scores: Scores
     baselines: dict[str, Scores]
     """The best constant answers for the same rows."""
+    rankings: dict[int, Ranking]
 
     def to_dict(self) -> dict[str, Any]:
         about = {"learner": self.model.learner, "target": self.model.schema.target}
@@ -83,7 +84,7 @@ def evaluate_batches(model: Model, batches: Iterable[Batch], costs: Floats | Non
     scores = tally.scores()
     if strangers := scores.classes[len(names) :]:
         notice(f"The model never saw these classes, so their rows count as errors: {listing(strangers)}.")
-    return Evaluation(model, scores, tally.baselines())
+    return Evaluation(model, scores, tally.baselines(), tally.rankings() if isinstance(tally, ClassTally) else {})
 
 
 def _with_weight(batches: Iterable[Batch]) -> Iterator[tuple[Any, Any, Floats]]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +50,14 @@ class _Moments:
             return math.nan, math.nan
         half = _Z * math.sqrt(self.squares / self.weight / (self.effective_rows - 1))
         return max(0.0, self.mean - half), self.mean + half
+
+
+class Ranking(NamedTuple):
+    """The weight of one class's rows, and of the rest, at each probability that the class was given, in rising order."""
+
+    probabilities: Floats
+    inside: Floats
+    outside: Floats
 
 
 class _Ranking:
@@ -111,6 +120,14 @@ class ClassTally:
 
     def _ranked(self) -> range:
         return range(self._n_known == 2, self._n_known)  # Two classes have one AUC.
+
+    def rankings(self) -> dict[int, Ranking]:
+        """By class position; of two classes, only the second."""
+        ranked = {position: self._rankings[position] for position in self._ranked()}
+        return {
+            position: Ranking(np.exp(-np.logaddexp(0, -held.keys)), held.inside, held.outside)
+            for position, held in ranked.items()
+        }
 
     def scores(self) -> Scores:
         totals, right = self._confusion.sum(axis=1), self._confusion.diagonal()

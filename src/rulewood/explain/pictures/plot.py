@@ -1,10 +1,10 @@
 """Any model as a picture."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from rulewood.explain.one_row import one_row
 from rulewood.explain.pictures.drawing import Direction
 from rulewood.explain.pictures.ensemble import ensemble_picture, evidence_picture
 from rulewood.explain.pictures.network import beliefs_picture, network_picture
@@ -20,10 +20,8 @@ from rulewood.models.model import Model
 from rulewood.models.network import Network
 from rulewood.models.ruleset import RuleSet
 from rulewood.runtime.arrays import Ints
-from rulewood.runtime.errors import DataError, ParameterError
+from rulewood.runtime.errors import ParameterError
 from rulewood.runtime.limits import MAX_PICTURE_ITEMS
-from rulewood.table.encoding import Scoring
-from rulewood.table.frames import is_pandas
 
 _LEAVES, _RULES, _COLUMNS, _VARIABLES = 20, 25, 12, 60
 _LEAVES_OF_A_WHOLE_TREE = 32
@@ -42,7 +40,7 @@ def plot(
     shape, values, reason = model.shape, None, None
     is_tree = isinstance(shape, Forest) and shape.is_single_tree
     if row is not None:
-        scoring = _one_row(model, row)
+        scoring = one_row(model, row)
         values, outputs = scoring.values, model.outputs(scoring.values)
         if not (is_tree or isinstance(shape, RuleSet)):
             return evidence_picture(model, Rows(values, gaps_of(scoring, model.schema), outputs), max_items or _COLUMNS)
@@ -68,17 +66,3 @@ def _check_options(max_depth: Any, max_items: Any, direction: Any) -> None:
             raise ParameterError(f"{name} is {value!r}. Give a whole number from {low} to {high:,}, or None.")
     if direction not in (None, "down", "right"):
         raise ParameterError(f"direction is {direction!r}. Give 'down', 'right' or None.")
-
-
-def _one_row(model: Model, row: Any) -> Scoring:
-    """From a table of one row, a dict, a pandas Series or a sequence of cells."""
-    if is_pandas(row) and row.ndim == 1:
-        row = row.to_frame().T.infer_objects()
-    elif isinstance(row, Mapping):
-        row = row if all(np.ndim(cell) for cell in row.values()) else [row]
-    elif isinstance(row, list | tuple | np.ndarray) and np.ndim(row) == 1:
-        row = row if len(row) and isinstance(row[0], Mapping) else [list(row)]
-    scoring = model.encode(row)
-    if (n_rows := scoring.values.shape[1]) != 1:
-        raise DataError(f"row holds {n_rows:,} rows. Pass one, such as X[:1] or a dict from column to value.")
-    return scoring

@@ -63,9 +63,7 @@ class NestedTrees(NamedTuple):
         split, child = np.full(n_nodes, LEAF, dtype=np.int32), np.zeros(n_nodes, dtype=np.int32)
         split[opens], child[opens] = np.arange(n_tests), np.arange(1, n_nodes, 2)
         parent = np.append(0, opens.repeat(2)).astype(np.int32)
-        forest, record = as_learned(
-            Tree(split, child, parent, self.counts[:n_nodes], Splits(*tests)), schema, GINI
-        )
+        forest, record = as_learned(Tree(split, child, parent, self.counts[:n_nodes], Splits(*tests)), schema, GINI)
         return Learned(replace(forest, values=self.shares[:n_nodes][split == LEAF]), record)  # type: ignore[type-var]
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,10 +105,9 @@ class _Branch(NamedTuple):
 
 def pruned(tree: Tree, data: Dataset, confidence: float, *, raising: bool, n_jobs: int | None) -> Tree:
     """Prune in place, children first, and return what is left. Threads take the subtrees below the top few nodes."""
-    has_gaps = any(data.schema.columns[column].has_gaps for column in np.unique(tree.splits.column))
-    job = _Pruning(data.values, data.y, Pessimism.at(confidence), raising, has_gaps, np.zeros(len(tree.split)))
+    job, root = _begin(tree, data, confidence, raising)
     top: list[_Branch] = []
-    below = [_Branch(0, np.arange(data.n_rows, dtype=np.int32), data.weights)]
+    below = [root]
     while len(top) < 4 * (thread_count(n_jobs) - 1) and len(below[0].rows) > _ROWS_WORTH_A_THREAD:
         split = tree.split[below[0].node]
         if split == LEAF or tree.splits.n_branches[split] > _MOST_BRANCHES_TO_SHARE:
@@ -119,6 +119,49 @@ def pruned(tree: Tree, data: Dataset, confidence: float, *, raising: bool, n_job
     for branch in reversed(top):
         _finish(tree, job, branch, _START_TRIAL)
     return tree.without()
+
+
+class Decision(NamedTuple):
+    """What pruning made of one subtree, and the estimated errors that it compared."""
+
+    path: list[tuple[int, int]]
+    """The split and the branch at each node above it."""
+    totals: Floats
+    as_leaf: float
+    as_subtree: float
+    as_branch: float
+    """With its heaviest branch in its place: infinite if not tried, and where it lost, only what it had run up."""
+    outcome: Literal["leaf", "raised", "kept"]
+
+
+def decisions(tree: Tree, data: Dataset, confidence: float, *, raising: bool) -> Iterator[Decision]:
+    """Prune in place as ``pruned`` does, but a frame at a time, for those who want to watch."""
+    job, root = _begin(tree, data, confidence, raising)
+    stack = _new_stack(tree, root, _ENTER)
+    while height := stack.height[0]:
+        frames = stack.frames[:height]
+        if frames["task"][-1] != _DECIDE:
+            stack = _advance(tree, job, stack, 1)
+            continue
+        line = [*frames["node"][frames["task"] == _START_TRIAL].tolist(), node := int(frames["node"][-1])]
+        path = [(int(tree.split[above]), below - int(tree.child[above])) for above, below in pairwise(line)]
+        split, errors = (
+            tree.split[node],
+            (job.estimate[node], job.estimate[_children(tree, node)].sum(), stack.trial[0]),
+        )
+        stack = _advance(tree, job, stack, 1)
+        outcome: Any = "leaf" if tree.split[node] == LEAF else "kept" if tree.split[node] == split else "raised"
+        yield Decision(path, tree.totals[node].copy(), *errors, outcome)
+
+
+def _children(tree: Tree, node: int) -> slice:
+    return slice(tree.child[node], tree.child[node] + tree.splits.n_branches[tree.split[node]])
+
+
+def _begin(tree: Tree, data: Dataset, confidence: float, raising: bool) -> tuple[_Pruning, _Branch]:
+    has_gaps = any(data.schema.columns[column].has_gaps for column in np.unique(tree.splits.column))
+    job = _Pruning(data.values, data.y, Pessimism.at(confidence), raising, has_gaps, np.zeros(len(tree.split)))
+    return job, _Branch(0, np.arange(data.n_rows, dtype=np.int32), data.weights)
 
 
 def _new_stack(tree: Tree, branch: _Branch, task: int) -> _Stack:

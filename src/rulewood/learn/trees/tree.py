@@ -116,8 +116,7 @@ def as_learned(tree: Tree, schema: Schema, criterion: int, *, laplace: bool = Fa
         while not weight[source].all():  # A branch that no row took answers as its parent would.
             source = np.where(weight[source] > 0, source, tree.parent[source])
         values = (totals[source] + laplace) / (weight[source, None] + laplace * totals.shape[1])
-        impurity = np.empty(len(weight))
-        _fill_impurity(totals, weight, criterion == GINI, impurity)
+        impurity = impurities(totals, criterion)
     child = tree.child.copy()
     child[leaves] = np.arange(len(leaves))
     fall = (impurity - np.bincount(tree.parent[1:], impurity[1:], minlength=len(weight)))[tree.split != LEAF]
@@ -127,6 +126,13 @@ def as_learned(tree: Tree, schema: Schema, criterion: int, *, laplace: bool = Fa
         first, tree.split, child, weight, tree.splits, np.ascontiguousarray(values), first, bias, counts=counts
     )
     return Learned(forest, {"importances": importances})
+
+
+def impurities(totals: Floats, criterion: int) -> Floats:
+    """For each row of class weights: its Gini index or its entropy in bits, times its whole weight."""
+    impurity = np.empty(len(totals))
+    _fill_impurity(totals, totals.sum(axis=1), criterion == GINI, impurity)
+    return impurity
 
 
 @kernel
