@@ -23,6 +23,7 @@ _MODULES = {
     "estimators.gradient_boosting": "GradientBoostingClassifier GradientBoostingRegressor",
     "assess.checking": "check",
     "assess.comparison": "compare",
+    "assess.report": "report",
     "assess.steps": "steps",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

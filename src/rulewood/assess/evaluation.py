@@ -55,6 +55,8 @@ class Evaluation:
     baselines: dict[str, Scores]
     """The best constant answers for the same rows."""
     rankings: dict[int, Ranking]
+    costs: Floats | None
+    """Those that priced the errors, if not the model's own."""
 
     def to_dict(self) -> dict[str, Any]:
         about = {"learner": self.model.learner, "target": self.model.schema.target}
@@ -84,7 +86,9 @@ def evaluate_batches(model: Model, batches: Iterable[Batch], costs: Floats | Non
     scores = tally.scores()
     if strangers := scores.classes[len(names) :]:
         notice(f"The model never saw these classes, so their rows count as errors: {listing(strangers)}.")
-    return Evaluation(model, scores, tally.baselines(), tally.rankings() if isinstance(tally, ClassTally) else {})
+    return Evaluation(
+        model, scores, tally.baselines(), tally.rankings() if isinstance(tally, ClassTally) else {}, costs
+    )
 
 
 def _with_weight(batches: Iterable[Batch]) -> Iterator[tuple[Any, Any, Floats]]:

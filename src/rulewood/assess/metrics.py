@@ -108,9 +108,9 @@ class Scores:
             for name in self.metrics
         ]
         table = table_text([["", "model (95% interval)", *baselines], *rows], left=(0, 1))
-        return paragraphs(table, self.confusion_text(), self._verdict(baselines))
+        return paragraphs(table, self.confusion_text(), self.verdict(baselines))
 
-    def _verdict(self, baselines: "dict[str, Scores]") -> str:
+    def verdict(self, baselines: "dict[str, Scores]") -> str:
         """A warning where the model's interval does not clear the last baseline, which is the one to beat."""
         if not baselines:
             return ""

@@ -53,7 +53,7 @@ class _Moments:
 
 
 class Ranking(NamedTuple):
-    """The weight of one class's rows, and of the rest, at each probability that the class was given, in rising order."""
+    """The weight of one class's rows, and of the rest, at each probability given to it, in rising order."""
 
     probabilities: Floats
     inside: Floats

@@ -36,6 +36,11 @@ FoldMap: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[An
 _CELLS_FOR_ONE_FIT_AT_A_TIME = 20_000_000  # Past this, memory counts for more, and one fit fills the cores.
 
 
+def sized_text(size: float, unit: str) -> str:
+    one = {"leaves": "leaf"}.get(unit) or re.sub("ies$", "y", unit).removesuffix("s")
+    return counted(round(size), one, unit)
+
+
 class Tested(NamedTuple):
     """One fit, and what it made of its test rows."""
 
@@ -70,10 +75,7 @@ class Validation:
 
     @property
     def size_text(self) -> str:
-        if self.is_baseline:
-            return "-"
-        one = {"leaves": "leaf"}.get(self.size_unit) or re.sub("ies$", "y", self.size_unit).removesuffix("s")
-        return counted(round(self.size), one, self.size_unit)
+        return "-" if self.is_baseline else sized_text(self.size, self.size_unit)
 
     def to_dict(self) -> dict[str, Any]:
         about = {"size": self.size, "size_unit": self.size_unit, "seconds": self.seconds, "by_fold": self.by_fold}

@@ -18,6 +18,7 @@ from rulewood.cli.export import export
 from rulewood.cli.predict import predict
 from rulewood.cli.query import query
 from rulewood.cli.show import show
+from rulewood.cli.steps import steps
 from rulewood.cli.train import train
 from rulewood.runtime.errors import RulewoodError
 
@@ -28,6 +29,7 @@ COMMANDS: list[Callable[..., None]] = [
     evaluate,
     check,
     compare,
+    steps,
     export,
     query,
 ]

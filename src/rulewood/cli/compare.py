@@ -6,6 +6,7 @@ from typer import Option
 
 from rulewood.cli import options, terminal
 from rulewood.cli.reading import ReadOptions, reads_tables
+from rulewood.cli.reporting import check_report, save_report
 from rulewood.cli.settings import parse_costs
 
 Learners = Annotated[
@@ -38,6 +39,7 @@ def compare(
     order: options.Order = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    page: options.Report = None,
     as_json: options.Json = False,
     *,
     reading: ReadOptions,
@@ -48,6 +50,7 @@ def compare(
     from rulewood.assess.examples import examples_of
     from rulewood.cli.tables import read_labelled
 
+    check_report(page, None, file)
     X, y, amounts = read_labelled(file, reading, target, drop=drop, weights=weights, sample=sample, seed=seed)
     if cost and not regression:
         require_classes(y)
@@ -66,3 +69,7 @@ def compare(
         random_state=seed,
     )
     terminal.report(result, as_json)
+    if page is not None:
+        from rulewood.assess.report.study import study_comparison
+
+        save_report(study_comparison(result), page)

@@ -10,6 +10,7 @@ from typer import Option
 from rulewood.cli import options, terminal
 from rulewood.cli.paths import check_output, holds_rules, load_model, scoring_batches
 from rulewood.cli.reading import ReadOptions, reads_tables
+from rulewood.cli.reporting import check_report, save_report
 from rulewood.cli.settings import parse_costs
 from rulewood.runtime.errors import ParameterError
 
@@ -32,6 +33,7 @@ def evaluate(
         Path | None,
         Option("--refresh", metavar="MODEL", help="Also save the rules with counts and probabilities from this table."),
     ] = None,
+    page: options.Report = None,
     as_json: options.Json = False,
     *,
     reading: ReadOptions,
@@ -41,6 +43,7 @@ def evaluate(
     from rulewood.models.decision import cost_matrix
 
     check_output(refresh, model_file, file)
+    check_report(page, refresh, model_file, file)
     model = load_model(model_file, file, reading)
     if target is not None:
         if target in (model.schema.names[position] for position in model.shape.used_columns()):
@@ -50,10 +53,26 @@ def evaluate(
     batches: Iterable[Batch] = _labelled_batches(model, file, reading, weights)
     if refresh is not None:
         estimator, batches = _rule_estimator(model, model_file), list(batches)
-    evaluation = evaluate_batches(model, batches, costs)
+    first: list[Batch] = []
+    evaluation = evaluate_batches(model, batches if page is None else _noting_first(batches, first), costs)
     if refresh is not None:
         _save_refreshed(estimator, list(batches), refresh)
     terminal.report(evaluation, as_json)
+    if page is not None:
+        from rulewood.assess.report.study import study_evaluation
+        from rulewood.estimators.storage import load
+
+        X = first[0].X
+        batch = first[0]._replace(X=X[[name for name in X.columns if name in model.schema.names]])
+        save_report(study_evaluation(evaluation, batch, None if holds_rules(model_file) else load(model_file)), page)
+
+
+def _noting_first(batches: "Iterable[Batch]", first: list["Batch"]) -> Iterator["Batch"]:
+    """Pass the batches on, and put in ``first`` the first that has a row of any weight."""
+    for batch in batches:
+        if not first and len(batch.y) and (batch.weights is None or batch.weights.any()):
+            first.append(batch)
+        yield batch
 
 
 def _labelled_batches(model: "Model", file: str, reading: ReadOptions, weights: str | None) -> Iterator["Batch"]:

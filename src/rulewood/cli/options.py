@@ -38,6 +38,9 @@ Seed = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="
 Sample = Annotated[int | None, Option("--sample", metavar="N", min=1, help="Use N rows, drawn at random.")]
 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Report = Annotated[
+    Path | None, Option("--report", metavar="HTML", help="Also write a report, as one page that works offline.")
+]
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file instead of standard output.")
 ]

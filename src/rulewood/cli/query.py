@@ -1,16 +1,13 @@
 """``rulewood query``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from rulewood.cli import options, terminal
 from rulewood.cli.paths import holds_rules, load_model
-from rulewood.runtime.errors import ParameterError
-
-if TYPE_CHECKING:
-    from rulewood.estimators.bayesian_network import BayesianNetwork
+from rulewood.cli.settings import named_values
 
 
 def query(
@@ -32,7 +29,7 @@ def query(
 
     is_bif = network_file.suffix.lower() in (".bif", ".gz") or holds_rules(network_file)
     network = BayesianNetwork.from_bif(network_file) if is_bif else BayesianNetwork.of_model(load_model(network_file))
-    evidence = _evidence(given or [], network)
+    evidence = named_values(given or [], network.variables, "--given")
     shares = {level_text(state): share for state, share in network.query(variable, evidence).items()}
     if as_json:
         terminal.say_json({"variable": variable, "given": evidence, "probabilities": shares})
@@ -42,16 +39,3 @@ def query(
             for state, share in shares.items()
         ]
         terminal.say(table_text([[name_text(variable), "probability"], *rows]))
-
-
-def _evidence(texts: list[str], network: "BayesianNetwork") -> dict[str, str]:
-    """The network's own names settle where to split, since a name or a state may hold an equals sign."""
-    from rulewood.cli.settings import pairs
-
-    evidence: dict[str, str] = {}
-    for text in texts:
-        name = max((name for name in network.variables if text.startswith(f"{name}=")), key=len, default=None)
-        name, value = pairs([text], "--given").popitem() if name is None else (name, text[len(name) + 1 :])
-        if evidence.setdefault(name, value) != value:
-            raise ParameterError(f"--given gives {name!r} two values. Keep one.")
-    return evidence

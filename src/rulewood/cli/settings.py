@@ -27,6 +27,17 @@ def pairs(texts: Sequence[str] | None, option: str) -> dict[str, str]:
     return found
 
 
+def named_values(texts: Sequence[str], names: Sequence[str], option: str) -> dict[str, str]:
+    """Split each COL=VALUE. The known names settle where, since a name or a value may hold an equals sign."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name = max((name for name in names if text.startswith(f"{name}=")), key=len, default=None)
+        name, value = pairs([text], option).popitem() if name is None else (name, text[len(name) + 1 :])
+        if found.setdefault(name, value) != value:
+            raise ParameterError(f"{option} gives {name!r} two values. Keep one.")
+    return found
+
+
 def _value(text: str) -> Any:
     """A number, list or dict as Python writes it; anything else is text."""
     if text.lower() in _WORDS:

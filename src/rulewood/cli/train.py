@@ -8,6 +8,7 @@ from typer import Option
 from rulewood.cli import options, terminal
 from rulewood.cli.paths import check_output
 from rulewood.cli.reading import ReadOptions, reads_tables
+from rulewood.cli.reporting import check_report, save_report
 from rulewood.cli.settings import make_estimator, parse_costs
 from rulewood.cli.show import model_summary
 from rulewood.estimators.catalog import LEARNERS
@@ -37,12 +38,14 @@ def train(
     order: options.Order = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    page: options.Report = None,
     as_json: options.Json = False,
     *,
     reading: ReadOptions,
 ) -> None:
     """Learn a model from a table, print it, and cross-validate it."""
     check_output(output, file)
+    check_report(page, output, file)
     learner = learner or ("cart" if regression else "tree")
     estimator = make_estimator(learner, settings, regression=regression)
 
@@ -77,6 +80,10 @@ def train(
         terminal.say_json(checked | model_summary(estimator.model_) | validated)
     elif validation is not None:
         terminal.say(f"\n{validation}")
+    if page is not None:
+        from rulewood.assess.report.study import study_training
+
+        save_report(study_training(estimator, estimator.model_, report, left_out, validation), page)
 
 
 def _announce(report: "Check", *, has_costs: bool, as_json: bool) -> None:

@@ -59,10 +59,12 @@ class RipperClassifier(RuleClassifier):
         self.class_weight, self.costs = class_weight, costs
         self.categorical_features, self.n_jobs = categorical_features, n_jobs
 
-    def learn(self, data: Dataset) -> Learned:
+    def settings(self) -> RipperSettings:
         growth = int(self.n_folds), self.min_samples_rule, self.n_passes, self.prune
-        settings = RipperSettings(*growth, self.max_rules, self.max_conditions, seed_of(self.random_state))
-        return learn_ripper(data, settings, self.n_jobs)
+        return RipperSettings(*growth, self.max_rules, self.max_conditions, seed_of(self.random_state))
+
+    def learn(self, data: Dataset) -> Learned:
+        return learn_ripper(data, self.settings(), self.n_jobs)
 
 
 class PARTClassifier(RuleClassifier):

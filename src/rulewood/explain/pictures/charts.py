@@ -43,12 +43,21 @@ def bar_chart(bars: Sequence[Bar]) -> Drawing:
     return grid(rows, (8, 6), [RIGHT, LEFT])[0]
 
 
-def line_chart(series: Sequence[Series], x_name: str, size: Point = (330, 220), *, y_style: str = "g") -> Drawing:
-    """Points that are not finite are left out. ``y_style`` is a format, such as ``.0%``."""
+def line_chart(
+    series: Sequence[Series], x_name: str, size: Point = (330, 220), *, y_style: str = "g", shares: bool = False
+) -> Drawing:
+    """Points that are not finite are left out. ``y_style`` is a format, such as ``.0%``.
+
+    With ``shares``, both axes run from 0 to 100%.
+    """
     kept = [np.column_stack([line.x, line.y])[np.isfinite(line.y)] for line in series]
     xs, ys = np.concatenate(kept).T
     whole_xs = bool(np.all(xs == np.round(xs)))
     x_ticks, y_ticks = _ticks(xs, integer=whole_xs), _ticks(ys, integer=y_style == ".0%", unit=0.01)
+    x_style = ",g"
+    if shares:
+        x_ticks = y_ticks = np.linspace(0, 1, 5)
+        x_style = y_style = ".0%"
     labels = [text(format(tick + 0, y_style), 9, MUTED) for tick in y_ticks]
     left, top, chart = max(label.width for label in labels) + 6, 6, Drawing()
 
@@ -61,7 +70,7 @@ def line_chart(series: Sequence[Series], x_name: str, size: Point = (330, 220), 
         chart.marks.append(Line(ends, RULE if tick == y_ticks[0] else FAINT))
         chart.place(label, left - 6, ends[0][1], RIGHT, CENTRE)
     for tick in x_ticks:
-        chart.place(text(f"{tick + 0:,g}", 9, MUTED), spot(tick, 0)[0], top + size[1] + 5, CENTRE)
+        chart.place(text(format(tick + 0, x_style), 9, MUTED), spot(tick, 0)[0], top + size[1] + 5, CENTRE)
     chart.place(text(x_name, 9, MUTED), left + size[0] / 2, chart.height + 2, CENTRE)
     for line, points in zip(series, kept, strict=True):
         spots = [spot(*points[at]) for at in np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).astype(int))]

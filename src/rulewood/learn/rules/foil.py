@@ -64,6 +64,14 @@ def grow(
         rule, histogram = (*rule, condition), histogram.of(sets.passing(condition, histogram.rows))
 
 
+def best_on_column(sets: RowSets, histogram: Histogram, slot: int) -> Condition | None:
+    """The condition of most gain on one column, if any gains."""
+    allowed, best = np.zeros(len(histogram.buckets.columns), dtype=np.uint8), np.empty(7)
+    allowed[slot] = _ANY_TEST
+    _search(histogram.buckets, histogram.counts, histogram.rows, histogram.labels, histogram.weights, allowed, best)
+    return None if best[_SLOT] < 0 else histogram.condition(sets.data.values, slot, int(best[_TEST]), int(best[_PLACE]))
+
+
 @inline
 def _gain(positive: float, negative: float, purity_before: float) -> float:
     return positive * math.log2((positive + 1) / (positive + negative + 1) / purity_before)

@@ -1,6 +1,7 @@
 """RIPPER: W. Cohen, "Fast effective rule induction", 1995."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,10 @@ class RipperSettings(NamedTuple):
     seed: int = 0
 
 
-def learn_ripper(data: Dataset, settings: RipperSettings, n_jobs: int | None) -> Learned:
-    """Classes go rarest first, and the commonest is left to the default rule."""
+def learn_ripper(
+    data: Dataset, settings: RipperSettings, n_jobs: int | None, class_rules: "Callable[..., ClassRules] | None" = None
+) -> Learned:
+    """Classes go rarest first, and the commonest is left to the default rule. ``class_rules`` may watch the work."""
     sets, buckets = RowSets(data), ripper_buckets(data, n_jobs)
     rng, n_possible = np.random.default_rng(settings.seed), _possible_conditions(data, n_jobs)
     labels = [label for label in np.argsort(data.class_totals, kind="stable") if data.class_totals[label]]
@@ -42,7 +45,7 @@ def learn_ripper(data: Dataset, settings: RipperSettings, n_jobs: int | None) ->
     with progress.task("Learning rules", (len(labels) - 1) * (1 + settings.n_passes)) as advance:
         for place, label in enumerate(labels[:-1]):
             share = data.class_totals[label] / data.class_totals[labels[place:]].sum()
-            learner = ClassRules(sets, buckets, label, waiting, share, n_possible, settings, rng)
+            learner = (class_rules or ClassRules)(sets, buckets, label, waiting, share, n_possible, settings, rng)
             found = learner.extended([])
             advance(1)
             for _ in range(settings.n_passes if settings.prune else 0):
@@ -99,7 +102,7 @@ class ClassRules:
                 return None
             least = min(least, theory + self._data_bits(waiting))
             growing, pruning = self._split(waiting)
-            step = self._pruned(self._grown(growing, ()), pruning, by_accuracy=False)
+            step = self.pruned(self.grown(growing, ()), pruning, by_accuracy=False)
             theory += self._bits(step.rule)
             positive, negative = self._weigh(step.rows & waiting)
             too_long = theory + self._data_bits(waiting & ~step.rows) > least + _MOST_SURPLUS_BITS
@@ -119,10 +122,8 @@ class ClassRules:
             if (original.rows & waiting).any():
                 growing, pruning = self._split(waiting)
                 pruning &= ~np.bitwise_or.reduce(covers[later])
-                revision = self._grown(growing.of(growing.rows & original.rows), original.rule)
-                rivals = (
-                    self._pruned(rule, pruning, by_accuracy=True) for rule in (revision, self._grown(growing, ()))
-                )
+                revision = self.grown(growing.of(growing.rows & original.rows), original.rule)
+                rivals = (self.pruned(rule, pruning, by_accuracy=True) for rule in (revision, self.grown(growing, ())))
                 variants += [rival for rival in rivals if rival.rule and rival.rule != original.rule]
             costs = [
                 self._bits(rule) + self._judge(covers[later], bits[later], waiting & ~rows, backwards=False)[0]
@@ -155,11 +156,11 @@ class ClassRules:
                 draw(rows, self.settings.n_folds, int(self.rng.integers(2**63)), pruning)
         return self.waiting.of(waiting & ~pruning), pruning
 
-    def _grown(self, growing: Histogram, rule: Rule) -> Rule:
+    def grown(self, growing: Histogram, rule: Rule) -> Rule:
         steps = grow(self.sets, growing, rule, self.settings.min_positive, self.settings.max_conditions)
         return (*rule, *(step.condition for step in steps))
 
-    def _pruned(self, rule: Rule, pruning: Words, *, by_accuracy: bool) -> Found:
+    def pruned(self, rule: Rule, pruning: Words, *, by_accuracy: bool) -> Found:
         """The best prefix on the pruning rows, and the shortest of equals. It may be the empty one."""
         if not pruning.any():
             return Found(rule, self.sets.matching(rule, self.rows))
