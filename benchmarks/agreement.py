@@ -42,6 +42,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--score", type=int, default=100, help="the most rows to score, before the hard ones")
     parser.add_argument("--members", type=int, default=5, help="of an ensemble; 0 for its default")
     parser.add_argument("--thresholds", type=int, default=40, help="the most of one model; 0 for all")
+    parser.add_argument("--aode-columns", type=int, default=8, help="it has a table for each pair; 0 for all")
     parser.add_argument("--verbose", action="store_true", help="print each model's seconds in each engine")
     return parser.parse_args()
 
@@ -53,8 +54,9 @@ def main() -> None:
         order = np.random.default_rng(0).permutation(len(y))
         train, score = order[: options.train or None], order[-options.score :]
         for learner in options.learners:
-            model, seconds = fitted(learner, X[train], y[train], options.members), []
-            rows = hard_rows(model, X[score], options.thresholds or None)
+            table = X[:, : options.aode_columns or None] if learner == "aode" else X
+            model, seconds = fitted(learner, table[train], y[train], options.members), []
+            rows = hard_rows(model, table[score], options.thresholds or None)
             for target in filter(lambda target: is_supported(model, target), options.engines):
                 began = time.perf_counter()
                 results[target].append(found := agreement(model, target, rows))

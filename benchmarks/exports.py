@@ -149,7 +149,7 @@ def hard_rows(model, X: pl.DataFrame, most_thresholds: int | None = None) -> pl.
     """``X``, then copies of its rows: with gaps, with unseen levels, and on each threshold and its two neighbours."""
     rng = np.random.default_rng(0)
     numbers = [column.name for column in model.schema.columns if column.kind == "number"]
-    X = X.cast(dict.fromkeys(numbers, pl.Float64)).with_columns(pl.col(pl.Enum, pl.Categorical).cast(pl.String))
+    X = X.with_columns(pl.col(pl.Enum, pl.Categorical).cast(pl.String)).cast(dict.fromkeys(numbers, pl.Float64))
     some = X[rng.integers(len(X), size=max(30, len(X) // 4))]
     rates = np.append(1.0, rng.choice([0.1, 0.3, 0.6], len(some) - 1))
     gappy = pl.DataFrame([cells.clone().scatter(np.flatnonzero(rng.random(len(some)) < rates), None) for cells in some])
