@@ -120,13 +120,13 @@ def agreement(model, target: str, rows: pl.DataFrame) -> Agreement:
     """Export a model, run it on the rows, and compare."""
     engine = ENGINES[target]
     found = Agreement(engine.name, engine.tolerance)
-    found.add(model, _outputs(model, rows), engine.load(model, exported(model, target))(rows))
+    found.add(model, model.outputs(_encoded(model, rows), 1), engine.load(model, exported(model, target))(rows))
     return found
 
 
-def _outputs(model, rows: pl.DataFrame) -> np.ndarray:
+def _encoded(model, rows: pl.DataFrame) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):
-        return model.outputs(model.encode(rows, 1).values, 1)
+        return model.encode(rows, 1).values
 
 
 def thresholds(shape) -> Iterator[tuple[int, float]]:
@@ -149,6 +149,7 @@ def hard_rows(model, X: pl.DataFrame, most_thresholds: int | None = None) -> pl.
     """``X``, then copies of its rows: with gaps, with unseen levels, and on each threshold and its two neighbours."""
     rng = np.random.default_rng(0)
     numbers = [column.name for column in model.schema.columns if column.kind == "number"]
+    numbers = [name for name in numbers if X.schema[name].is_numeric()]  # A column that was empty may hold text now.
     X = X.with_columns(pl.col(pl.Enum, pl.Categorical).cast(pl.String)).cast(dict.fromkeys(numbers, pl.Float64))
     some = X[rng.integers(len(X), size=max(30, len(X) // 4))]
     rates = np.append(1.0, rng.choice([0.1, 0.3, 0.6], len(some) - 1))
@@ -168,7 +169,7 @@ def hard_rows(model, X: pl.DataFrame, most_thresholds: int | None = None) -> pl.
 
 def _on_edges(model, X: pl.DataFrame, edges: list[tuple[int, float]]) -> Iterator[pl.DataFrame]:
     """Each threshold goes in the row whose output it changes most, so that a wrong comparison shows."""
-    values = model.encode(X, 1).values[:, :200]
+    values = _encoded(model, X[:200])
     n_rows = values.shape[1]
     for position in sorted({position for position, _ in edges}):
         column, bounds = model.schema.columns[position], np.array([at for own, at in edges if own == position])
