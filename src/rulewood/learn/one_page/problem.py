@@ -13,6 +13,8 @@ from rulewood.table.binning import Binned
 from rulewood.table.dataset import Dataset
 
 _MOST_TEACHER_COLUMNS = 64
+_TRUST = 40
+"""How many real rows the shares of an enlarged sample are worth."""
 _SMOOTHNESS = 0.3
 _LEVEL_NOISE, _LEVEL_READING = 0.3, 0.1
 """One more level in a test costs these shares of the least price of a test, and of its full price."""
@@ -40,6 +42,13 @@ class Problem(NamedTuple):
         rows = counts / self.scale * (self.scale @ overall)
         # The forest's labels have smoothed an enlarged sample already.
         rows += (0.7 * prior + 0.3 * overall) * (self.goal.test_price if self.is_enlarged else 3)
+        return rows / rows.sum(axis=-1, keepdims=True)
+
+    def calibrated(self, counts: Floats, shares: Floats) -> Floats:
+        """Blends blur the classes, so the more real rows in ``counts``, the more they correct the shares."""
+        if not self.is_enlarged:
+            return shares
+        rows = counts * (self.scale @ self.data.class_totals / self.data.class_totals.sum()) + _TRUST * shares
         return rows / rows.sum(axis=-1, keepdims=True)
 
 

@@ -47,7 +47,7 @@ class RuleWriter:
         whole = RuleSet((*conjunctions, ()), self.problem.shrunk(state.counts, overall), state.counts)
         counts = whole.tally(data.values, data.y, data.weights, data.n_classes, self.n_jobs)
         kept = np.flatnonzero(counts.any(axis=1))
-        shares = whole.probabilities[kept] if len(kept) > 1 else overall[None]
+        shares = self.problem.calibrated(counts, whole.probabilities)[kept] if len(kept) > 1 else overall[None]
         return RuleSet((*(whole.rules[rule] for rule in kept[:-1]), ()), shortened(shares), counts[kept])
 
     def _fitted_to_rows(self, state: Counted) -> list[Rule]:

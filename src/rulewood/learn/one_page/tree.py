@@ -104,4 +104,7 @@ class _Builder:
         starts = np.cumsum([0, *(len(codes) for codes, _ in self.levels)])
         codes, branches = (np.concatenate([[], *(pair[part] for pair in self.levels)]) for part in (0, 1))
         fields = column, threshold, np.full(len(column), 2), missing, starts, codes, branches
-        return NestedTrees.of(np.array(self.opens), *fields, np.array(self.counts), np.array(self.shares))
+        counts = np.array(self.counts)
+        return NestedTrees.of(
+            np.array(self.opens), *fields, counts, self.problem.calibrated(counts, np.array(self.shares))
+        )
