@@ -1,5 +1,12 @@
 """Real worker processes against the in-memory learners. One module, so that they start once."""
 
+import json
+import os
+import signal
+import socket
+import time
+from itertools import pairwise
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -9,9 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import rulewood as rw
+from rulewood.cli.app import run
 from rulewood.cluster import connected, fold_map, growing, pruning, shards
 from rulewood.runtime.errors import DataError, ParameterError, RulewoodWarning
-from tests.support import mixed_table, reloaded
+from tests.support import EXAMPLES, mixed_table, reloaded
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -37,7 +45,7 @@ def table_of(seed=0, n_rows=600, n_classes=3):
 def spread(table, bounds=(0, 0.1, 0.1, 0.55, 0.97)):
     """Uneven partitions, of which the first and the third are empty."""
     ends = [0, *(round(bound * len(table)) for bound in bounds), len(table)]
-    parts = [dask.delayed(table.iloc[start:stop]) for start, stop in zip(ends, ends[1:], strict=False)]
+    parts = [dask.delayed(table.iloc[start:stop]) for start, stop in pairwise(ends)]
     return dd.from_delayed(parts, meta=table.iloc[:0])
 
 
@@ -234,3 +242,75 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(DataError, match=message):
             model.fit(X, y)
+
+
+def command(capfd, line, *words):
+    status = run([*line.split(), *map(str, words)])
+    return status, *capfd.readouterr()
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_train_joins_a_scheduler(suffix, client, tmp_path, capfd):
+    table = table_of().assign(id=range(600), y=lambda table: table["y"].str.len() % 3 + (table["y"] == "c0"))
+    table["y"] = table["y"].astype("Int64").mask(table["id"] < 7)
+    (tmp_path / "parts").mkdir()
+    for name, part in (("a", table[:250]), ("b", table[250:])):
+        getattr(part, f"to_{suffix}")(tmp_path / "parts" / f"{name}.{suffix}", index=False)
+    line = "train -t y -l cart --set max_depth=3 --set prune=false --drop id --cost 2:3=4 --no-cv"
+    _, expected, _ = command(capfd, line, tmp_path / "parts")
+    status, out, err = command(capfd, line, tmp_path / "parts", "--scheduler", client.scheduler.address)
+    assert (status, out) == (0, expected), err
+    assert "Dropped 7 of 600 rows" in err
+
+
+def test_train_starts_its_own_workers(tmp_path, capfd):
+    line, file = "train -t species -l naive-bayes --no-cv -o", EXAMPLES / "penguins.csv"
+    _, expected, _ = command(capfd, line, tmp_path / "local.rwm", file)
+    status, out, err = command(capfd, line, tmp_path / "model.rwm", file, "--workers", 1)
+    assert (status, out) == (0, expected), err
+    assert rw.load(tmp_path / "model.rwm").schema_.columns == rw.load(tmp_path / "local.rwm").schema_.columns
+
+
+def test_compare_joins_a_scheduler(client, capfd):
+    line = "compare -t species -l naive-bayes --folds 3 --json --scheduler"
+    status, out, err = command(capfd, line, client.scheduler.address, EXAMPLES / "penguins.csv")
+    assert status == 0, err
+    assert json.loads(out)["best"] == "naive-bayes"
+
+
+def test_an_unreachable_scheduler_is_one_quick_message(capfd):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # Bound but not listening, so that nothing else can take the port.
+        address, began = f"tcp://127.0.0.1:{closed.getsockname()[1]}", time.monotonic()
+        status, out, err = command(capfd, "train -t species --scheduler", address, EXAMPLES / "penguins.csv")
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert f"No Dask scheduler answers at {address}" in err
+    assert time.monotonic() - began < 30
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("-l ripper", "cannot be distributed"), ("--sample 5", "--sample needs"), ("--scheduler 127.0.0.1:1", "Keep one")],
+)
+def test_options_that_do_not_go_with_workers(options, message, capfd):
+    status, _, err = command(capfd, f"train -t species --workers 2 {options}", EXAMPLES / "penguins.csv")
+    assert status == 1 and message in err
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(client, monkeypatch):
+    table, boosting = table_of(9, n_classes=2), rw.GradientBoostingClassifier(n_estimators=4, max_depth=2)
+    expected, passes, killed = clone(boosting).fit(spread(table), "y"), [], []
+    total = shards.Shards.total
+
+    def total_after_a_death(self, function, states=None):
+        passes.append(function)
+        if len(passes) == 6:  # The victim holds a shard, and its scores after two rounds.
+            victim = next(iter(client.who_has(self.futures[:1]).values()))[0]
+            killed.append(client.run(os.getpid, workers=[victim])[victim])
+            os.kill(killed[0], signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+        return total(self, function, states)
+
+    monkeypatch.setattr(shards.Shards, "total", total_after_a_death)
+    survivor = boosting.fit(spread(table), "y")
+    assert killed and killed[0] not in client.run(os.getpid).values()
+    assert_array_equal(survivor.predict_proba(table), expected.predict_proba(table))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from rulewood.cli import options, terminal
+from rulewood.cli import clusters, options, terminal
 from rulewood.cli.reading import ReadOptions, reads_tables
 from rulewood.cli.reporting import check_report, save_report
 from rulewood.cli.settings import parse_costs
@@ -39,6 +39,8 @@ def compare(
     order: options.Order = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    workers: clusters.Workers = None,
+    scheduler: clusters.Scheduler = None,
     page: options.Report = None,
     as_json: options.Json = False,
     *,
@@ -54,20 +56,24 @@ def compare(
     X, y, amounts = read_labelled(file, reading, target, drop=drop, weights=weights, sample=sample, seed=seed)
     if cost and not regression:
         require_classes(y)
-    result = comparison.compare(
-        X,
-        y,
-        learners="all" if "all" in (learners or ()) else learners,
-        metric=metric,
-        costs=parse_costs(cost, examples_of(y.to_frame(), y, amounts, regression=regression).classes) if cost else None,
-        sample_weight=amounts,
-        regression=regression,
-        folds=folds,
-        groups=group,
-        order=order,
-        use=use or (),
-        random_state=seed,
-    )
+    with clusters.fold_map_on(workers, scheduler) as fold_map:
+        result = comparison.compare(
+            X,
+            y,
+            learners="all" if "all" in (learners or ()) else learners,
+            metric=metric,
+            costs=parse_costs(cost, examples_of(y.to_frame(), y, amounts, regression=regression).classes)
+            if cost
+            else None,
+            sample_weight=amounts,
+            regression=regression,
+            folds=folds,
+            groups=group,
+            order=order,
+            use=use or (),
+            random_state=seed,
+            fold_map=fold_map,
+        )
     terminal.report(result, as_json)
     if page is not None:
         from rulewood.assess.report.study import study_comparison

@@ -102,5 +102,6 @@ def _check_memory(file: str, reading: ReadOptions, sample: int | None, n_dropped
         fitting = int(float(f"{limit / 2 / a_row:.1g}"))
         raise DataError(
             f"{file} has about {n_rows:,} rows of {n_columns:,} columns. Training needs about {need / 1e9:,.1f} GB "
-            f"of memory, and there is {limit / 1e9:,.1f} GB. Use some of the rows, with --sample {max(1, fitting)}."
+            f"of memory, and there is {limit / 1e9:,.1f} GB. Use some of the rows, with --sample {max(1, fitting)}, "
+            "or train on them all with --workers N."
         )

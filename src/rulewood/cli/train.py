@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from rulewood.cli import options, terminal
+from rulewood.cli import clusters, options, terminal
 from rulewood.cli.paths import check_output
 from rulewood.cli.reading import ReadOptions, reads_tables
 from rulewood.cli.reporting import check_report, save_report
@@ -16,6 +16,7 @@ from rulewood.runtime.errors import ParameterError, notice
 
 if TYPE_CHECKING:
     from rulewood.assess.checking import Check
+    from rulewood.estimators.base import Estimator
 
 
 @reads_tables
@@ -23,7 +24,10 @@ def train(
     file: options.TableFile,
     target: options.Target,
     learner: Annotated[
-        str | None, Option("--learner", "-l", metavar="NAME", help=f"{', '.join(LEARNERS)}. The default is tree.")
+        str | None,
+        Option(
+            "--learner", "-l", metavar="NAME", help=f"{', '.join(LEARNERS)}. The default is tree; on a cluster, cart."
+        ),
     ] = None,
     settings: options.Settings = None,
     drop: options.Drop = None,
@@ -38,6 +42,8 @@ def train(
     order: options.Order = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    workers: clusters.Workers = None,
+    scheduler: clusters.Scheduler = None,
     page: options.Report = None,
     as_json: options.Json = False,
     *,
@@ -46,8 +52,29 @@ def train(
     """Learn a model from a table, print it, and cross-validate it."""
     check_output(output, file)
     check_report(page, output, file)
-    learner = learner or ("cart" if regression else "tree")
+    on_cluster = workers is not None or scheduler is not None
+    learner = learner or ("cart" if regression or on_cluster else "tree")
     estimator = make_estimator(learner, settings, regression=regression)
+    if cost and getattr(estimator, "costs", None) is not None:
+        raise ParameterError("--cost and --set costs say the same thing. Keep one.")
+    if on_cluster:
+        clusters.refuse_on_a_cluster(sample=sample, folds=folds, group=group, order=order, report=page)
+        clusters.fit_on_cluster(
+            estimator,
+            file,
+            reading,
+            target,
+            drop=drop,
+            weights=weights,
+            cost=cost,
+            workers=workers,
+            scheduler=scheduler,
+        )
+        _keep_and_show(estimator, output, as_json)
+        terminal.note("On a cluster the columns are not checked and the model is not cross-validated: use evaluate.")
+        if as_json:
+            terminal.say_json(model_summary(estimator.model_) | {"cross_validation": None})
+        return
 
     from rulewood.assess.checking import screened
     from rulewood.assess.folds import plan_folds
@@ -57,8 +84,6 @@ def train(
     X, y, amounts = read_labelled(file, reading, target, drop=drop, weights=weights, sample=sample, seed=seed)
     examples, report, left_out = screened(X, y, amounts, regression=regression, use=use or (), groups=group)
     if cost:
-        if getattr(estimator, "costs", None) is not None:
-            raise ParameterError("--cost and --set costs say the same thing. Keep one.")
         estimator.set_params(costs=parse_costs(cost, examples.classes))
     skipped = no_cv or examples.n_rows < 2
     plan = None if skipped else plan_folds(examples, folds, groups=group, order=order, seed=seed)
@@ -66,11 +91,7 @@ def train(
     _announce(report, has_costs=bool(cost), as_json=as_json)
 
     estimator.fit(X[examples.names], y, amounts)
-    if output is not None:
-        estimator.save(output)
-        terminal.note(f"Saved the model as {output}.")
-    if not as_json:
-        terminal.say(estimator.describe(terminal.screen_lines()))
+    _keep_and_show(estimator, output, as_json)
     validation = (
         None if plan is None else cross_validate(Trial(examples, plan, estimator.model_.costs), learner, estimator)
     )
@@ -84,6 +105,14 @@ def train(
         from rulewood.assess.report.study import study_training
 
         save_report(study_training(estimator, estimator.model_, report, left_out, validation), page)
+
+
+def _keep_and_show(estimator: "Estimator", output: Path | None, as_json: bool) -> None:
+    if output is not None:
+        estimator.save(output)
+        terminal.note(f"Saved the model as {output}.")
+    if not as_json:
+        terminal.say(estimator.describe(terminal.screen_lines()))
 
 
 def _announce(report: "Check", *, has_costs: bool, as_json: bool) -> None:

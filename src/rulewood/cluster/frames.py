@@ -17,6 +17,7 @@ from rulewood.estimators.catalog import LEARNERS
 from rulewood.learn.result import Learned
 from rulewood.models.model import Model
 from rulewood.runtime.errors import ParameterError
+from rulewood.table.schema import Schema
 
 DISTRIBUTED: dict[str, Callable[[Any, Partitions], Learned]] = {
     "cart": pruning.learn_cart,
@@ -57,11 +58,16 @@ def distributed_learner(estimator: Any) -> Callable[[Any, Partitions], Learned]:
     )
 
 
-def fit(estimator: Estimator, X: Any, y: Any, sample_weight: Any) -> Estimator:
+def fit(
+    estimator: Estimator, X: Any, y: Any, sample_weight: Any, surveyed: Callable[[Schema, int], None] | None = None
+) -> Estimator:
+    """``surveyed`` hears the schema and the number of rows, before learning starts."""
     learner = distributed_learner(estimator)
     with connected() as client:
         table = Partitions(client, estimator, X, y, sample_weight)
         schema, totals = table.survey.schema, np.array(table.survey.totals)
+        if surveyed:
+            surveyed(schema, table.survey.n_rows)
         costs = estimator.cost_matrix(schema)
         shape, record = learner(estimator, table)
     vars(estimator).pop("_early", None)  # The rows that partial_fit was holding.
