@@ -1,6 +1,7 @@
 """The parts of a document, which may become text, Markdown or HTML. All of their text is plain."""
 
 import re
+import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -34,7 +35,11 @@ class Table:
 Block: TypeAlias = Heading | Listing | Table | str
 """A string is a paragraph."""
 
-_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~$&#]|<(?![= \d])|(?<![^\W_])_|_(?![^\W_])|^[->+=]|(?<=\d)[.)](?= )")
+_LINE_WIDTH = 100
+_HEADING_SIGNS = {1: "", 2: "== ", 3: "-- "}
+_MARKDOWN_SIGNS = re.compile(
+    r"[\\`*\[\]|~$&#]|<(?!=? |[=\d][^\s@]*(?: |$))|(?<![^\W_])_|_(?![^\W_])|^[->+=]|(?<=\d)[.)](?= )"
+)
 
 
 def as_text(blocks: Iterable[Block]) -> str:
@@ -47,11 +52,13 @@ def as_markdown(blocks: Iterable[Block]) -> str:
 
 def _text(block: Block) -> str:
     if isinstance(block, Heading):
-        return f"{'=' * (4 - block.level)} {block.text}" if block.level > 1 else block.text
+        return f"{_HEADING_SIGNS[block.level]}{block.text}"
     if isinstance(block, Table):
         rows = [[*row, "<-" * (place == block.marked)] for place, row in enumerate(block.rows)]
         return table_text([[*block.head, ""], *rows], block.left)
-    return block if isinstance(block, str) else block.text
+    if isinstance(block, Listing):
+        return block.text
+    return textwrap.fill(block, _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _markdown(block: Block) -> str:

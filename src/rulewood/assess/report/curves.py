@@ -5,7 +5,7 @@ import numpy as np
 from rulewood.assess.tallies import Ranking
 from rulewood.runtime.arrays import Floats
 
-_N_BINS, _N_STOPS = 10, 101
+_FEWEST_ROWS, _N_STOPS = 20, 101
 
 
 def mirrored(ranking: Ranking) -> Ranking:
@@ -33,10 +33,16 @@ def precision_recall(ranking: Ranking) -> tuple[Floats, Floats]:
 
 
 def calibration(ranking: Ranking) -> tuple[Floats, Floats]:
-    """The mean probability and the class's actual share, in up to ten groups of about equal weight."""
-    weights = ranking.inside + ranking.outside
-    groups = ((weights.cumsum() - weights / 2) / weights.sum() * _N_BINS).astype(int)
-    total, said, found = (
-        np.bincount(groups, part) for part in (weights, weights * ranking.probabilities, ranking.inside)
-    )
-    return said[total > 0] / total[total > 0], found[total > 0] / total[total > 0]
+    """The mean probability and the class's actual share, in each tenth of the scale. A thin tenth joins the next."""
+    weights, tenths = ranking.inside + ranking.outside, (ranking.probabilities * 10).astype(int).clip(max=9)
+    parts = [np.bincount(tenths, part) for part in (weights, weights * ranking.probabilities, ranking.inside)]
+    groups: list[Floats] = []
+    for tenth in np.column_stack(parts)[parts[0] > 0]:
+        if groups and groups[-1][0] < _FEWEST_ROWS:
+            groups[-1] += tenth
+        else:
+            groups.append(tenth)
+    if len(groups) > 1 and groups[-1][0] < _FEWEST_ROWS:
+        groups[-2:] = [groups[-2] + groups[-1]]
+    total, said, found = np.transpose(groups)
+    return said / total, found / total

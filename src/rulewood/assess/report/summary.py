@@ -14,7 +14,7 @@ from rulewood.models.model import Model
 from rulewood.models.network import Network
 from rulewood.models.ruleset import RuleSet
 
-_MOST_COLUMNS_NAMED = 3
+_MOST_NAMED = 3
 
 
 class Card(NamedTuple):
@@ -37,17 +37,17 @@ def summarise(study: Study) -> Summary:
 
 def _cards(study: Study) -> Iterator[Card]:
     if scores := study.scores:
-        plain = _best_guess(study)
+        plain = _best_guess(study).metrics
+        if "cost" in scores.metrics:
+            yield Card(_amount(scores.metrics["cost"]), "cost of its errors, per case")
+            yield Card(_amount(plain["cost"]), "by always giving the cheapest answer")
         if scores.classes:
-            yield Card(f"{scores.metrics['accuracy']:.1%}", "of its predictions are right")
-            yield Card(
-                f"{study.baselines['majority'].metrics['accuracy']:.1%}", "by always giving the commonest answer"
-            )
+            yield Card(f"{scores.metrics['accuracy']:.1%}", "of its answers are right")
+            if "cost" not in scores.metrics:
+                yield Card(f"{plain['accuracy']:.1%}", "by always giving the commonest answer")
         else:
             yield Card(_amount(scores.metrics["rmse"]), "typical error (RMSE)")
-            yield Card(_amount(plain.metrics["rmse"]), "by always predicting the mean")
-        if "cost" in scores.metrics:
-            yield Card(_amount(scores.metrics["cost"]), f"cost of a case, against {_amount(plain.metrics['cost'])}")
+            yield Card(_amount(plain["rmse"]), "by always predicting the mean")
     if study.model:
         size, _, unit = size_text(study.model).partition(" ")
         yield Card(size, f"{unit} in the model")
@@ -71,7 +71,7 @@ def _choice(study: Study) -> Iterator[str]:
     if chosen.is_baseline:
         yield f"{opening} none does measurably better than always giving the same answer."
     elif chosen is best:
-        yield f"{opening} we recommend “{chosen.name}”, which has the best {METRICS[comparison.metric].title}."
+        yield f"{opening} we recommend “{chosen.name}”, which does best by {METRICS[comparison.metric].title}."
     else:
         yield (
             f"{opening} we recommend “{chosen.name}”. It is the smallest that is not measurably worse than the best, "
@@ -89,24 +89,36 @@ def _quality(study: Study) -> Iterator[str]:
         return
     low, high = scores.intervals["accuracy"]
     yield (
-        f"The model gets {study.target} right in {_share(scores.metrics['accuracy'])} of cases. "
+        f"The model chooses {_answers(scores.classes)}, and is right in {_share(scores.metrics['accuracy'])} of cases. "
         f"Allowing for chance, the true figure is probably between {_share(low)} and {_share(high)}."
     )
     if "cost" in scores.metrics:
         yield (
-            f"With errors priced as given, a case costs {_amount(scores.metrics['cost'])} on average, against "
-            f"{_amount(_best_guess(study).metrics['cost'])} for the cheapest fixed answer."
+            "Some errors were priced higher than others, so judge it by their cost and not by their number: "
+            f"{_amount(scores.metrics['cost'])} a case, against {_amount(_best_guess(study).metrics['cost'])} "
+            "without a model."
         )
     rates = scores.by_class()
     weakest = int(np.nanargmin(rates["recall"]))
-    name, recall, precision = (rates[key][weakest] for key in ("class", "recall", "precision"))
+    name, n_rows, recall, precision = (rates[key][weakest] for key in ("class", "rows", "recall", "precision"))
     if recall < 1:
         answer = (
             "never gives that answer"
             if math.isnan(precision)
             else f"is right {_share(precision)} of the time when it gives that answer"
         )
-        yield f"It is weakest on “{name}”: it finds {_share(recall)} of those cases, and {answer}."
+        found = f"{_share(recall)} of {counted(n_rows, 'such case')}"
+        yield f"It is weakest on “{name}”: it finds {found}, and {answer}."
+
+
+def _answers(classes: tuple[str, ...]) -> str:
+    if len(classes) > _MOST_NAMED:
+        return f"among {len(classes):,} answers"
+    return _listed([f"“{name}”" for name in classes], "or")
+
+
+def _listed(words: list[str], last: str) -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def _share(share: float) -> str:
@@ -118,11 +130,8 @@ def _about_model(model: Model | None) -> Iterator[str]:
     if model is None:
         return
     shares = model.record.get("importances", np.zeros(0))
-    names = [
-        model.schema.names[at] for at in np.argsort(-shares, kind="stable")[:_MOST_COLUMNS_NAMED] if shares[at] > 0
-    ]
-    listed = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
-    yield f"It is {_kind(model)}." + f" It relies most on {listed}." * bool(names)
+    names = [model.schema.names[at] for at in np.argsort(-shares, kind="stable")[:_MOST_NAMED] if shares[at] > 0]
+    yield f"It is {_kind(model)}." + f" It relies most on {_listed(names, 'and')}." * bool(names)
 
 
 def _kind(model: Model) -> str:

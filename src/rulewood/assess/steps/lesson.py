@@ -10,9 +10,12 @@ from rulewood.assess.blocks import Block, Heading, Listing, Table
 from rulewood.explain.describe import describe
 from rulewood.explain.reasons.reasoner import Reasoner
 from rulewood.explain.rule_table import rule_table
+from rulewood.explain.rule_text import CUT
 from rulewood.explain.wording import conjunction_text, level_label, name_text, value_text
 from rulewood.models.condition import Condition, merged
+from rulewood.models.forest import Forest
 from rulewood.models.model import Model
+from rulewood.models.ruleset import RuleSet
 from rulewood.models.shape import Shape
 from rulewood.runtime.arrays import Floats
 from rulewood.table.dataset import Dataset
@@ -52,8 +55,8 @@ class Lesson:
     def cut_short(self, n_shown: int, n_steps: int | None, unit: str) -> Iterator[str]:
         """Say so, if steps were left out. ``n_steps`` is None where the rest were not counted."""
         if n_steps is None or n_shown < n_steps:
-            of = "" if n_steps is None else f" of {n_steps:,}"
-            yield f"Only the first {n_shown:,}{of} {unit} are shown. For more, raise max_steps (--max-steps)."
+            of = "the" if n_steps is None else f"{n_steps:,}"
+            yield f"Shown: the first {n_shown:,} of {of} {unit}. For more, raise max_steps (--max-steps)."
 
     def table(self, head: Sequence[str], rows: Sequence[Sequence[str]], unit: str, **style: Any) -> Iterator[Block]:
         shown = rows[: self.max_lines]
@@ -61,9 +64,12 @@ class Lesson:
         yield from self.cut_short(len(shown), len(rows), unit)
 
     def listing(self, shape: Shape) -> Listing:
-        """A member, or a tree before its pruning, without the heading of a whole model."""
-        lines = describe(replace(self.model, shape=shape, costs=None, record={}), self.max_lines).splitlines()
-        return Listing("\n".join(lines[1:]).strip())
+        """A member, without the heading and the footnotes of a whole model."""
+        text = describe(replace(self.model, shape=shape, costs=None, record={}), self.max_lines)
+        parts = text.split("\n\n")
+        if not (isinstance(shape, RuleSet) or (isinstance(shape, Forest) and shape.is_single_tree)):
+            return Listing(text)
+        return Listing("\n".join([parts[1], *(line for line in text.splitlines() if line.startswith(CUT))]))
 
     @property
     def values(self) -> Floats:
@@ -76,6 +82,8 @@ class Lesson:
         cells = [f"{self.column_name(place)} = {value_text(values[place, 0], columns[place])}" for place in used]
         shown = cells[: self.max_lines]
         yield f"X = ({', '.join(shown + ['...'] * (len(shown) < len(cells)))})"
+        if len(used) < len(columns):
+            yield "The model reads no other column."
         if self.row is None:
             yield "This is the table's first row. To choose another, give row (--row COL=VALUE)."
 
