@@ -180,12 +180,19 @@ def code_cells(bins: Bins, column: int, cells: Floats, coarse: Floats, out: Byte
         for row in range(cells.size):
             out[row] = int(cells[row]) + 1 if cells[row] < n_known else MISSING
         return
-    for part in range(16):
-        coarse[part] = limits[16 * part + 15]
-    for row in range(cells.size):  # A search in two steps of 16. Nothing is below NaN, which so lands in bin 0.
-        value = cells[row]
-        first = 16 * count_below(coarse, 0, value)
-        out[row] = first + count_below(limits, first, value) + (value == -np.inf)
+    if n_known <= 8:
+        for row in range(cells.size):
+            out[row] = cells[row] == cells[row]
+        for code in range(1, n_known + 1):  # With few limits, a pass for each is quickest, since it vectorises.
+            limit = limits[code]
+            for row in range(cells.size):
+                out[row] += cells[row] > limit
+    else:
+        for part in range(16):
+            coarse[part] = limits[16 * part + 15]
+        for row in range(cells.size):  # A search in two steps of 16. Nothing is below NaN, which so lands in bin 0.
+            first = 16 * count_below(coarse, 0, cells[row])
+            out[row] = first + count_below(limits, first, cells[row]) + (cells[row] == -np.inf)
     if bins.is_category[column]:
         for row in range(cells.size):
             out[row] *= limits[out[row]] == cells[row]
