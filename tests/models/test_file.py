@@ -49,7 +49,7 @@ def test_truncated_or_flipped_bytes_give_an_error_or_the_same_model(saved):
     whole, expected, rng = saved.read_bytes(), rw.load(saved).describe(), random.Random(0)
     for size in range(0, len(whole), 211):
         saved.write_bytes(whole[:size])
-        with pytest.raises(rw.ModelFileError, match="model.rwm"):
+        with pytest.raises(rw.ModelFileError, match=r"model\.rwm"):
             rw.load(saved)
     for _ in range(3 * N_MUTATIONS):
         damaged = bytearray(whole)

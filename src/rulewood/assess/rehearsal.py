@@ -13,8 +13,8 @@ from rulewood.estimators.catalog import LEARNERS, learner_class
 
 _N_ROWS = 8_000  # Enough for the paths that only large tables take.
 _VARIANTS: dict[str, list[dict[str, Any]]] = {
-    "naive-bayes": [{"numeric": "gaussian"}, {"numeric": "kernel"}],
-    "cn2": [{"ordered": False}],
+    "naive-bayes": [{}, {"numeric": "gaussian"}, {"numeric": "kernel"}],
+    "cn2": [{}, {"ordered": False}],
     "forest": [{"oob_score": True}],
 }
 
@@ -42,7 +42,7 @@ def rehearse(names: Iterable[str]) -> None:
 
 def _models(name: str) -> Iterator[Any]:
     for regression in (False, True) if LEARNERS[name].regressor else (False,):
-        for settings in ({}, *_VARIANTS.get(name, ())):
+        for settings in _VARIANTS.get(name, [{}]):
             model = learner_class(name, regression=regression)(**settings)
             yield model.set_params(n_estimators=12) if "n_estimators" in model.get_params() else model
 

@@ -51,7 +51,7 @@ class _UnsignedIndices(FunctionPass):
 
 
 class _WholeProgram(JITCodeLibrary):
-    """The code that Python calls. Its callees are made private, so LLVM drops the fields of a tuple that they ignore."""
+    """The code that Python calls. Its callees are made private, so LLVM drops the arguments that they ignore."""
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:

@@ -1,7 +1,7 @@
 """The arrays that the exact grower's kernels share.
 
 A node's rows are a stretch of the *arena*. It has one *line* for each ordered column, which lists the rows by rising
-value, and a last line that holds their numbers in the table. Stable partitions keep every line sorted, so nothing sorts twice.
+value, and a last line that holds their numbers in the table. Stable partitions keep every line sorted.
 """
 
 from typing import Any, NamedTuple
