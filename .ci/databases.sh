@@ -4,10 +4,11 @@
 databases=$scratch/databases
 database_pids=()
 
-install_databases() {
+install_databases_and() {  # Any other packages, for the same call of apt-get.
     local absent=()
     compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || absent+=(postgresql-15)
     [ -x /usr/sbin/mariadbd ] || absent+=(mariadb-server-core)  # The server alone: it has no service.
+    absent+=("$@")
     [ ${#absent[@]} -gt 0 ] || return 0
     if [ "${absent[0]}" = postgresql-15 ]; then  # Without a cluster, its service has nothing to start.
         mkdir -p /etc/postgresql-common/createcluster.d

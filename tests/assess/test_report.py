@@ -136,6 +136,8 @@ def test_an_unfitted_estimator_is_cross_validated_at_several_sizes_and_left_unfi
 def test_warnings_head_the_summary():
     X, y = mixed_table(0)
     assert "'answer'" in sections(rw.report(rw.C45Classifier(), X.with_columns(answer=y), y))["summary"][:200]
+    fitted = rw.C45Classifier().fit(X, y)
+    assert "'answer'" not in sections(rw.report(fitted, X.with_columns(answer=y), y))["summary"]
     noise = np.random.default_rng(0).permutation(y)
     assert "none does measurably better" in sections(rw.report(rw.compare(X, noise, learners=["oner"])))["summary"]
 

@@ -266,3 +266,9 @@ def test_clear_refusals(tmp_path):
         rw.steps("id3", X, y, row={"incom": "low"})
     with pytest.raises(rw.ParameterError, match=r"\.md"):
         rw.steps("id3", X, y).save(tmp_path / "steps.doc")
+
+
+def test_a_subset_of_many_levels_is_cut_short():
+    X, y = pl.DataFrame({"code": [f"level {n}" for n in range(400)] * 2}), [0, 1] * 400
+    text = str(rw.steps(rw.CARTClassifier(prune=False), X, y))
+    assert ", ...}" in text and len(text) < 5000

@@ -62,8 +62,7 @@ def evaluate(
         from rulewood.assess.report.study import study_evaluation
         from rulewood.estimators.storage import load
 
-        X = first[0].X
-        batch = first[0]._replace(X=X[[name for name in X.columns if name in model.schema.names]])
+        batch = first[0]._replace(X=first[0].X.drop(first[0].y.name))
         save_report(study_evaluation(evaluation, batch, None if holds_rules(model_file) else load(model_file)), page)
 
 

@@ -24,6 +24,7 @@ from rulewood.models.model import Model
 from rulewood.runtime.errors import DataError, RulewoodError, RulewoodWarning
 from rulewood.table import targets
 from rulewood.table.frames import as_frame
+from rulewood.table.schema import match_names
 
 _BUDGETS = {
     "max_leaves": (2, 4, 8, 16),
@@ -122,7 +123,10 @@ def study_evaluation(evaluation: Evaluation, batch: Batch, estimator: Estimator 
     )
     check, sizes = None, []
     with suppress(DataError):  # A model of one leaf reads no column.
-        check = check_examples(examples_of(*batch, regression=model.schema.is_regression))
+        examples = examples_of(*batch, regression=model.schema.is_regression)
+        known = match_names(examples.names, model.schema.names) if model.schema.named else range(len(examples.names))
+        strangers = [name for name, place in zip(examples.names, known, strict=True) if place is None]
+        check = check_examples(examples.without(strangers))
     if isinstance(estimator, HasSizeCurve):
         sizes = _along_curve(estimator, evaluation, batch)
     is_partial = len(batch.y) < scores.n_rows

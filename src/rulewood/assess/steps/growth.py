@@ -72,7 +72,7 @@ class Growth:
                 yield from self._by_subsets(node) if self.settings.method == CART else self._by_gain(node, work)
             yield from self._outcome(node, children)
             waiting += [child for child in children if self.tree.split[child.position] != LEAF]
-        yield from self.lesson.cut_short(n_shown, np.count_nonzero(self.tree.split != LEAF), "nodes")
+        yield from self.lesson.cut_short(n_shown, int(np.count_nonzero(self.tree.split != LEAF)), "nodes")
 
     def _grown(self, data: Dataset, settings: Settings, weights: Floats | None) -> Tree:
         grown = grow(data, settings, 1, weights)

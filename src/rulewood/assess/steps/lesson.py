@@ -1,6 +1,7 @@
 """What every worked example starts from, and the ways of writing that they share."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -25,6 +26,7 @@ from rulewood.table.schema import level_text
 MOST_LINES = 30
 """Of one table or listing, unless every step is wanted."""
 _LARGEST_DENOMINATOR = 10_000
+_LONG_SUBSET = re.compile(r"( in \{(?:[^,{}\n]*, ){12})[^{}\n]*\}")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,11 @@ class Lesson:
         return name_text(self.data.schema.names[column])
 
     def where(self, conditions: Iterable[Condition]) -> str:
-        return conjunction_text(merged(conditions), self.data.schema) or "all rows"
+        return self.shortened(conjunction_text(merged(conditions), self.data.schema)) or "all rows"
+
+    def shortened(self, text: str) -> str:
+        """With only the first levels of each long subset."""
+        return text if self.max_steps is None else _LONG_SUBSET.sub(r"\1...}", text)
 
     def class_counts(self, totals: Floats) -> str:
         return ", ".join(f"{count_text(n)} {name}" for name, n in zip(self.classes, totals, strict=True) if n)
@@ -65,7 +71,7 @@ class Lesson:
 
     def listing(self, shape: Shape) -> Listing:
         """A member, without the heading and the footnotes of a whole model."""
-        text = describe(replace(self.model, shape=shape, costs=None, record={}), self.max_lines)
+        text = self.shortened(describe(replace(self.model, shape=shape, costs=None, record={}), self.max_lines))
         parts = text.split("\n\n")
         if not (isinstance(shape, RuleSet) or (isinstance(shape, Forest) and shape.is_single_tree)):
             return Listing(text)
@@ -90,7 +96,7 @@ class Lesson:
     def result(self) -> Iterator[Block]:
         """The finished tree or rules, and what they make of the row."""
         yield Heading("Result")
-        yield Listing(describe(self.model, self.max_lines))
+        yield Listing(self.shortened(describe(self.model, self.max_lines)))
         if self.max_steps is None or self.model.shape.size()[0] <= 100 * self.max_steps:
             yield from self._rules()
         if self.row is not None:
@@ -112,7 +118,7 @@ class Lesson:
     def _rules(self) -> Iterator[Block]:
         rules, total = rule_table(self.model), self.model.totals.sum()
         rows = [
-            [text, level_label(level_text(label)), over(n, total), over(accuracy * n, n) if n else "-"]
+            [self.shortened(text), level_label(level_text(label)), over(n, total), over(accuracy * n, n) if n else "-"]
             for text, label, n, accuracy in zip(*map(rules.get, ("rule", "class", "rows", "accuracy")), strict=True)
         ]
         yield from self.table(["rule", "class", "coverage", "accuracy"], rows, "rules", left=(0, 1))
