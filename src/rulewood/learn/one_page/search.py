@@ -72,7 +72,7 @@ class Search:
         def replace(part: Draft, rows: Ints) -> tuple[Draft, bool]:
             return self._best_rival(part, rows, goal) if part.n_leaves <= reach else part, False
 
-        return self._rebuilt(tree, rows, replace) if reach > 15 else tree
+        return self._rebuilt(tree, rows, replace) if reach > 7 else tree
 
     def extended(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
         """The tree with a greedy subtree in place of each leaf."""
