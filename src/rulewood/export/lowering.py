@@ -20,6 +20,7 @@ from rulewood.export.program import (
     Operation,
     Program,
     Ref,
+    Test,
     combined,
     exp,
     minus,
@@ -235,7 +236,7 @@ class Lowering:
     def densities(self, normals: Normals, slot: int) -> list[Expression]:
         """``predict`` refuses an infinite value, which has no density. Here its row gets no result."""
         column = int(normals.columns[slot])
-        special = [
+        special: list[tuple[Test, Expression]] = [
             (is_missing(column, is_category=False), 0.0),
             (AtLeast(Operation("abs", (Cell(column),)), np.finfo(np.float64).max.item()), None),
         ]

@@ -53,7 +53,7 @@ class Lookup(NamedTuple):
     """``values[key - 1]``."""
 
     key: Ref
-    values: Sequence[float] | Sequence[Constant]
+    values: Sequence[float | Constant]
 
     def sparse(self) -> tuple[list[tuple[int, "Expression"]], "Expression"]:
         """The keys and values of all but the commonest value, and that value."""

@@ -29,7 +29,8 @@ def forest_scores(graph: Graph, forest: Forest) -> str:
 
 
 def _terms(graph: Graph, trees: Trees) -> Iterator[str]:
-    forest, ensemble, tables = trees.forest, _Ensemble(graph, trees), []
+    forest, ensemble = trees.forest, _Ensemble(graph, trees)
+    tables: list[Floats] = []
     n_scores, width = len(forest.bias), forest.values.shape[1]
 
     def padded(values: Floats, offset: int) -> Floats:
@@ -110,5 +111,7 @@ class _Ensemble:
 
     def outputs(self, n_targets: int) -> str:
         kinds = {"nodes_modes": np.uint8} | dict.fromkeys(("nodes_splits", "leaf_weights", "membership_values"), float)
-        lists = {name: np.array(items, kinds[name]) if name in kinds else items for name, items in self.lists.items()}
+        lists: dict[str, Any] = {
+            name: np.array(items, kinds[name]) if name in kinds else items for name, items in self.lists.items()
+        }
         return self.graph.op("TreeEnsemble", self.graph.matrix, domain=ML, n_targets=n_targets, **lists)

@@ -73,7 +73,7 @@ class Graph:
             keys: dict[str, Any] = {"keys_tensor": np.array(numeric_levels(column, "ONNX"))}
         else:
             keys = {"keys_strings": list(codes)}
-        values = {"values_int64s": list(codes.values()), "default_int64": len(column.levels)}
+        values: dict[str, Any] = {"values_int64s": list(codes.values()), "default_int64": len(column.levels)}
         return self.op("LabelEncoder", column.name, domain=ML, **keys, **values)
 
     def gates(self, conditions: Sequence[Condition], shares: Sequence[float], gaps: Sequence[Condition | None]) -> str:
@@ -82,7 +82,7 @@ class Graph:
         parts = []
         for gate, places in ((self._bound_gates, ~on_levels), (self._level_gates, on_levels)):
             if places.any():
-                chosen = [(conditions[place], shares[place], gaps[place]) for place in np.flatnonzero(places)]
+                chosen = [(conditions[place], shares[place], gaps[place]) for place in np.flatnonzero(places).tolist()]
                 parts.append(gate(self.pick(self.matrix, [self.slots[c.column] for c, _, _ in chosen]), chosen))
         if len(parts) == 1:
             return parts[0]

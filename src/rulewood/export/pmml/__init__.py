@@ -137,7 +137,8 @@ class _Document:
     def _sum_of_trees(self, trees: list[Expression], name: str) -> str:
         result = {"name": self.fields.own(name), "feature": "predictedValue", "isFinalResult": "false"}
         output = element("Output", element("OutputField", **result, **DOUBLE))
-        members, used = [], {}
+        members: list[str] = []
+        used: dict[str, None] = {}
         for tree in trees:
             self.fields.uses = {}
             root = self._node(tree, lambda value: ([], {"score": value}))
