@@ -44,7 +44,7 @@ def visit(browser, path):
 
 
 def large_tree():
-    model, table = rw.CARTClassifier(prune=False).fit(*noisy_table(31_000)), noisy_table(10_000)
+    model, table = rw.CARTClassifier(prune=False).fit(*noisy_table(34_500)), noisy_table(10_000)
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         path = Path(folder) / "report.html"
         writing = [seconds(lambda: rw.report(model, *table).save(path)) for _ in range(2)][-1]

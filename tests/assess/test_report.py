@@ -156,3 +156,13 @@ def test_clear_refusals():
         rw.report(rw.C45Classifier())
     with pytest.raises(rw.ParameterError, match="Give a rulewood estimator"):
         rw.report("c45", *mixed_table(0))
+
+
+def test_a_report_works_inside_a_notebooks_frame(browser):
+    page = browser.new_page()
+    page.set_content(rw.report(rw.C45Classifier().fit(*mixed_table(0)), *mixed_table(1))._repr_html_())
+    frame = page.frame_locator("iframe")
+    frame.locator("nav a").last.click()
+    frame.locator("#tree button").first.click()
+    assert frame.locator("#tree tbody tr:visible").count() == 1
+    page.close()
