@@ -107,7 +107,7 @@ class Trees:
         return built[self.bounds[tree]][1]
 
     def blend(self, tree: int, program: Program, first: int = 0) -> list[Expression]:
-        """The scores from ``first`` on of a tree that spreads: at every node, the sum over its branches of gate times child."""
+        """A spreading tree's scores, from ``first`` on: at each node, the sum over branches of gate times child."""
         built: dict[int, tuple[int, list[Expression]]] = {}
         for node in reversed(self.nodes(tree)):
             if self.split[node] == LEAF:
