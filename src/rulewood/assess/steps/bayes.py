@@ -158,5 +158,5 @@ def _from_log(log: float, fraction: Fraction | None) -> str:
         return "0"
     power = math.floor(log / math.log(10))
     text = figure(math.exp(log)) if abs(power) < 200 else f"{math.exp(log - power * math.log(10)):.3f}e{power}"
-    is_short = fraction is not None and fraction.denominator < 10**9 and len(str(fraction)) <= _LONGEST_FRACTION
+    is_short = fraction is not None and 1 < fraction.denominator < 10**9 and len(str(fraction)) <= _LONGEST_FRACTION
     return f"{fraction} = {text}" if is_short else text

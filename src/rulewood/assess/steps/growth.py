@@ -10,7 +10,6 @@ import numpy as np
 
 from rulewood.assess.blocks import Block, Heading, Listing, Table
 from rulewood.assess.steps.lesson import Lesson, count_text, exact, figure, over
-from rulewood.explain.wording import counted
 from rulewood.learn.trees.grower import Subtree, grow
 from rulewood.learn.trees.quinlan import observed_thresholds
 from rulewood.learn.trees.state import C45, CART, GINI, Settings, Work, new_arena, new_table, new_work
@@ -65,7 +64,7 @@ class Growth:
             node, n_shown = waiting.popleft(), n_shown + 1
             totals = self.tree.totals[node.position]
             yield Heading(f"Node {n_shown}: {self.lesson.where(node.path)}")
-            yield f"D has {counted(totals.sum(), 'row')}: {self.lesson.class_counts(totals)}."
+            yield f"|D| = {count_text(totals.sum())}: {self.lesson.class_counts(totals)}."
             yield f"{self.measure}(D) = {self._formula(totals)} = {self._written(self._impurity(totals[None]))}"
             work, children = self._visit(node)
             if self.settings.max_depth and np.count_nonzero(totals) > 1:

@@ -109,7 +109,8 @@ class _Watched(ClassRules):
 
     def _choice(self, covered: Histogram, rule: Rule, chosen: Condition) -> Iterator[Block]:
         lesson, before = self.log.lesson, self.sets.weigh(covered.rows, self.positive)
-        yield f"Starting from {lesson.where(rule)}: P = {count_text(before[0])}, N = {count_text(before[1])}."
+        start = lesson.where(rule) if rule else "the rows left to grow on"
+        yield f"Starting from {start}: P = {count_text(before[0])}, N = {count_text(before[1])}."
         weighed = {
             test: self.sets.weigh(self.sets.passing(test, covered.rows), self.positive)
             for test in (chosen, *self._rivals(covered))
