@@ -42,9 +42,9 @@ def _on_a_busy_pool() -> bool:
         return True
     if threading.current_thread() is threading.main_thread():
         return False
-    joblib, dask = sys.modules.get("joblib.parallel"), sys.modules.get("dask.utils")
+    joblib = sys.modules.get("joblib.parallel")
     in_joblib = joblib is not None and bool(joblib.get_active_backend()[0].nesting_level)
-    return in_joblib or (dask is not None and hasattr(dask.thread_state, "key"))
+    return in_joblib or "Dask-Default-Threads" in threading.current_thread().name
 
 
 def thread_count(n_jobs: int | None) -> int:
