@@ -95,14 +95,14 @@ def _quality(model: Model, X: Any, y: Any, n_jobs: int | None) -> dict[str, floa
         if not len(outputs):
             raise DataError("The table has no rows. Measuring a curve needs at least one.")
         labels, weights = known_labels(y, len(outputs), model.schema.classes), np.ones(len(outputs))
-        groups = np.arange(len(outputs))
+        groups = np.arange(len(outputs), dtype=np.int32)
     else:
         if isinstance(shape, RuleSet):
             outputs, counts = shape.probabilities, shape.counts
         else:
             assert isinstance(shape, Forest) and shape.counts is not None
             outputs, counts = shape.values, shape.counts[shape.split == LEAF]
-        groups, labels = np.argwhere(counts).T
+        groups, labels = np.argwhere(counts).astype(np.int32).T
         weights = counts[groups, labels]
     choices, is_known = model.decide(outputs)[groups], labels >= 0
     quality = {
