@@ -1,4 +1,4 @@
-"""python -m benchmarks.ensembles {regression,memory}: the ensembles' figures that are neither suite accuracy nor time."""
+"""python -m benchmarks.ensembles {regression,memory}: the ensembles' regression error and memory."""
 
 import argparse
 import pickle

@@ -148,7 +148,7 @@ def _pack_tree(split: Ints, child: Ints, root: int, tests: Ints, packed: Longs) 
 
 @kernel
 def _walk_block(packed: Longs, sets: Longs, codes: Bytes, size: int, room: Ints) -> None:
-    """Set ``room[:size]`` to the leaves of a block's rows, which take one step each in turn so that their loads overlap."""
+    """Set ``room[:size]`` to the leaves of a block's rows. They step in turn, so that their loads overlap."""
     keep_apart()
     rows, nodes = _LANES, 2 * _LANES  # The parts of ``room`` that list the rows still moving.
     for lane in range(size):

@@ -132,10 +132,10 @@ class Grower:
             y = self.targets if n_classes else self.data.y
             _leaf_values(y, weights, self.leaf_of, n_classes > 0, np.zeros(len(values)), values)
             values /= values.sum(axis=1, keepdims=True) if n_classes else 1
-        nodes = (self.tree.test, self.tree.child, self.tree.weight)
-        test, child, weight = (array[: state["n_nodes"]].copy() for array in nodes)
-        subsets = self.tree.subsets[: state["n_subsets"] * SUBSET_SIZE].copy()
-        return GrownTree(BinTrees(self.tree.roots, test, child, weight, subsets, values), gains)
+        tree, size = self.tree, state["n_nodes"]
+        nodes = tree.test[:size].copy(), tree.child[:size].copy(), tree.weight[:size].copy()
+        subsets = tree.subsets[: state["n_subsets"] * SUBSET_SIZE].copy()
+        return GrownTree(BinTrees(tree.roots, *nodes, subsets, values), gains)
 
     def leaves(self, tree: BinTrees, rows: Ints) -> Ints:
         """The ``child`` of the leaf that each of these rows reaches."""

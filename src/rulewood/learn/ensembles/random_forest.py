@@ -28,7 +28,7 @@ class _Member(NamedTuple):
     left_out: Ints
     leaves: Ints
     """Of the rows that it left out."""
-    permutation_losses: Floats | None
+    permutation_losses: Floats
 
 
 def learn_forest(
@@ -52,7 +52,7 @@ def learn_forest(
         tree = as_voter(tree) if vote else tree
         rows = np.flatnonzero(weights == 0 if out_of_bag or permute else []).astype(np.int32)
         leaves = local.grower.leaves(tree, rows) if out_of_bag else rows
-        losses = permutation_losses(tree, cells, data, rows, seed) if permute else None
+        losses = permutation_losses(tree, cells, data, rows, seed) if permute else np.zeros(0)
         advance(1)
         return _Member(tree, as_shares(gains), rows, leaves, losses)
 
