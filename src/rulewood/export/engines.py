@@ -1,9 +1,11 @@
 """Run exports in engines that need no server. Each takes the user's own columns, as a deployment would."""
 
+import atexit
 import sqlite3
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
@@ -137,11 +139,19 @@ def _onnx(model: Model, content: bytes) -> Run:
     return run
 
 
+@cache
+def _java() -> Any:
+    """In a process of its own, since this one may fork. That process would outlive ours unless it is told to end."""
+    backend = import_extra("jpmml_evaluator", "pmml").make_backend("py4j")
+    atexit.register(backend.destroyGateway)
+    return backend
+
+
 def _pmml(model: Model, text: str) -> Run:
     jpmml, pandas = import_extra("jpmml_evaluator", "pmml"), import_extra("pandas", "pmml")
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model.pmml")).write_bytes(text.encode())
-        evaluator = jpmml.make_evaluator(path, backend="py4j")  # Java stays out of this process, which may fork.
+        evaluator = jpmml.make_evaluator(path, backend=_java())
     names = result_names(model.schema)
 
     def values(column: Column, cells: pl.Series) -> Any:
