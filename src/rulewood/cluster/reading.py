@@ -42,11 +42,15 @@ def _as_pandas(columns: Sequence[str], target: str, read: Callable[[], pl.DataFr
     table = table.filter(labels.is_not_null()) if labels.has_nulls() else table
     # pandas would take every string that polars has ever seen for a declared level.
     kept = [table[name].cast(pl.String) if table[name].dtype == pl.Categorical else table[name] for name in columns]
-    return pl.DataFrame(kept).to_pandas()
+    frame = pl.DataFrame(kept).to_pandas()
+    for column in kept:
+        if column.dtype.is_integer() and column.has_nulls():  # It has become floats.
+            frame[column.name] = column.to_pandas(use_pyarrow_extension_array=True).astype(str(column.dtype))
+    return frame
 
 
 def pieces_of(client: Any, source: str, options: ReadOptions, scratch: Path | None) -> Pieces:
-    """Parquet is read in slices. Another format is copied to Parquet in ``scratch``, or without one, read by the file."""
+    """Parquet is read in slices. Other formats are copied to Parquet in ``scratch``, or else read by the file."""
     source = str(Path(source).expanduser().absolute())
     files = files_of(source, options)
     if files[0].format == "Parquet" and not (options.missing or options.text or options.numbers):
