@@ -20,6 +20,7 @@ from rulewood.models.forest import Forest
 from rulewood.models.model import Model
 from rulewood.models.ruleset import RuleSet
 from rulewood.models.walk import LEAF
+from rulewood.runtime import progress
 from rulewood.runtime.errors import DataError, ModelFileError, RulewoodError
 from rulewood.table.dataset import Dataset
 from rulewood.table.targets import known_labels
@@ -140,7 +141,8 @@ class TreeClassifier(HasSizeCurve, HasLeaves):
         self.n_jobs = n_jobs
 
     def learn(self, data: Dataset) -> Learned:
-        return learn_tree(data, max_leaves=self.max_leaves, costs=self.cost_matrix(data.schema), n_jobs=self.n_jobs)
+        with progress.task("Searching for a tree", 0):
+            return learn_tree(data, max_leaves=self.max_leaves, costs=self.cost_matrix(data.schema), n_jobs=self.n_jobs)
 
     def _sizes(self, model: Model) -> dict[str, int]:
         return {"leaves": model.shape.size()[0]}
@@ -175,7 +177,8 @@ class RuleSetClassifier(HasSizeCurve, RuleClassifier):
 
     def learn(self, data: Dataset) -> Learned:
         limits = {"max_rules": self.max_rules, "max_conditions": self.max_conditions}
-        return learn_rules(data, **limits, costs=self.cost_matrix(data.schema), n_jobs=self.n_jobs)
+        with progress.task("Searching for rules", 0):
+            return learn_rules(data, **limits, costs=self.cost_matrix(data.schema), n_jobs=self.n_jobs)
 
     def _sizes(self, model: Model) -> dict[str, int]:
         assert isinstance(model.shape, RuleSet)

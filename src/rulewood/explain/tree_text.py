@@ -73,7 +73,7 @@ def tree_lines(model: Model, tree: Forest, max_lines: int | None) -> Iterator[st
             n_shown += 1
             yield f"{line}: {outcomes.text(node)}"
         elif not opened[node]:
-            yield f"{line}: ... mostly {outcomes.text(node)}"
+            yield f"{line}: ... {'about' if schema.is_regression else 'mostly'} {outcomes.text(node)}"
         else:
             if condition is not None:
                 yield line

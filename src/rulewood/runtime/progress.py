@@ -35,7 +35,10 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def task(label: str, total: float) -> AbstractContextManager[Advance]:
-    """Open a piece of work of size ``total``; call the result with each amount done. Tasks may nest."""
+    """Open a piece of work of size ``total``; call the result with each amount done.
+
+    A size of 0 means that it is not known. Tasks may nest.
+    """
     return current().task(label, total)
 
 
