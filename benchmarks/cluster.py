@@ -27,6 +27,7 @@ DEPTH, N_TREES = 10, 10
 TREE = rw.CARTClassifier(max_depth=DEPTH, prune=False)
 FOREST = rw.RandomForestClassifier(n_estimators=N_TREES, max_depth=DEPTH, max_features=5)
 BOOSTING = rw.GradientBoostingClassifier(n_estimators=20)
+AT_SCALE = {"naive-bayes": rw.NaiveBayesClassifier(), "tree": TREE, "boosting": BOOSTING}
 
 
 def rows(seed: int, n_rows: int) -> pl.DataFrame:
@@ -75,7 +76,8 @@ def write(options) -> None:
 
 
 def scale(options) -> None:
-    for title, estimator in {"naive Bayes": rw.NaiveBayesClassifier(), "tree": TREE, "boosting": BOOSTING}.items():
+    for title in options.learners:
+        estimator = AT_SCALE[title]
         with cluster() as client:
             before = client.run(os.getpid)
             for count in (N_SMALL, N_FILES):
@@ -197,6 +199,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True, help="for the table, which takes 2 GB")
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--rounds", type=int, nargs="+", default=[20, 100])
+    parser.add_argument("--learners", nargs="+", choices=AT_SCALE, default=list(AT_SCALE), help="for scale")
     options = parser.parse_args()
     for job in options.jobs:
         JOBS[job](options)

@@ -20,6 +20,7 @@ import rulewood as rw
 from rulewood.cli.app import run
 from rulewood.cluster import connected, fold_map, growing, pruning, shards
 from rulewood.runtime.errors import DataError, ParameterError, RulewoodWarning
+from rulewood.runtime.threads import thread_count
 from tests.support import EXAMPLES, mixed_table, reloaded
 
 
@@ -220,6 +221,10 @@ def test_compare_spreads_its_fits(client):
     local, distributed = rw.compare(X, y, **options), rw.compare(X, y, fold_map=fold_map, **options)
     assert_array_equal(distributed.results["id3"].outputs, local.results["id3"].outputs)
     assert set(fold_map(lambda job: get_worker().address, range(3))) <= set(client.nthreads())
+
+
+def test_a_task_takes_one_thread(client):
+    assert client.submit(thread_count, None).result() == 1
 
 
 def test_what_cannot_be_distributed_says_so_and_never_samples():

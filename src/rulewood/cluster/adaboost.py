@@ -9,8 +9,8 @@ import numpy as np
 from rulewood.cluster.forests import grow_members
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import resampled
+from rulewood.cluster.routing import Router
 from rulewood.cluster.shards import Block, Shard, Shards
-from rulewood.cluster.tallying import leaves_of
 from rulewood.learn.ensembles.adaboost import MOST_DRAWS, Plan
 from rulewood.learn.ensembles.bin_trees import as_forest
 from rulewood.learn.ensembles.draws import member_seeds
@@ -34,9 +34,9 @@ class _Judge(NamedTuple):
     largest: float = 1.0
 
     def losses(self, shard: Shard) -> Floats:
-        routes, parts = self.routes.copy(), []
+        router, parts = Router(self.routes), []
         for block in shard.blocks():
-            parts.append(np.abs(self.answers[leaves_of(shard, block, routes, block.weights)] - block.y))
+            parts.append(np.abs(self.answers[router.leaves(shard, block, block.weights)] - block.y))
         sizes = np.concatenate(parts) / self.largest
         if self.loss is None:
             return sizes.clip(max=1)
@@ -87,7 +87,7 @@ def _round(shards: Shards, rules: Any, plan: Plan, seed: int, states: Any) -> tu
 def learn_adaboost(estimator: Any, table: Partitions) -> Learned:
     survey, shards, plan = table.survey, Shards(table), estimator.plan()
     rules, states = estimator.tree_rules(len(survey.usable)), None
-    n_rivals = max(1, np.count_nonzero(survey.totals) - 1) if plan.algorithm == "samme" else 1
+    n_rivals = max(1, int(np.count_nonzero(survey.totals)) - 1) if plan.algorithm == "samme" else 1
     kept: list[tuple[Learned, float, float]] = []
     failed: list[tuple[Learned, float, float]] = []
     with progress.task("Boosting", plan.n_rounds) as advance:

@@ -12,9 +12,9 @@ from rulewood.cluster.binary import BinaryDraft, as_bin_trees, column_gains
 from rulewood.cluster.growing import Runs, grow
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import thinned
+from rulewood.cluster.routing import Router
 from rulewood.cluster.shards import Block, Shard, Shards
 from rulewood.cluster.survey import Survey
-from rulewood.cluster.tallying import leaves_of
 from rulewood.estimators.checks import seed_of
 from rulewood.learn.ensembles.best_first import BoostingRules
 from rulewood.learn.ensembles.bin_trees import as_forest
@@ -77,7 +77,9 @@ class _Gradients:
             scores = np.repeat(self.bias[:, None], len(targets), axis=1)
             normalisers = self.normalisers(scores)
         else:
-            scores, normalisers = (np.require(array, requirements="CWA") for array in state.blocks[block.index])
+            scores, normalisers = (
+                np.require(array, requirements=["C", "W", "A"]) for array in state.blocks[block.index]
+            )
         weights = thinned(block.weights, block.first_row, self.fit_seed + 2**31, self.learning_share)
         return Problem(self.loss, targets, weights, scores, normalisers, self.units)
 
@@ -94,13 +96,13 @@ class _Gradients:
 
 def _advanced(recipe: _Gradients, trees: list[Any], stride: int, shard: Shard, state: _Scores | None) -> _Scores:
     """Add a round's trees, each as its routes and its nodes' values."""
-    trees = [(routes.copy(), values.copy(), np.zeros(len(values))) for routes, values in trees]
+    trees = [(Router(routes), values.copy(), np.zeros(len(values))) for routes, values in trees]
     blocks, losses = [], np.zeros(4)
     for block in shard.blocks():
         problem = recipe.problem(block, state)
         scores = problem.scores.copy()
-        for own, (routes, values, weights) in zip(scores, trees, strict=True):
-            _add_leaves(leaves_of(shard, block, routes, block.weights), values, problem.weights, own, weights)
+        for own, (router, values, weights) in zip(scores, trees, strict=True):
+            _add_leaves(router.leaves(shard, block, block.weights), values, problem.weights, own, weights)
         blocks.append((scores, recipe.normalisers(scores)))
         problem = problem._replace(scores=scores, normalisers=blocks[-1][1])
         watched = np.arange(-block.first_row % stride, len(block.y), stride, dtype=np.int32)

@@ -41,7 +41,7 @@ def distributed_learner(estimator: Any) -> Callable[[Any, Partitions], Learned]:
     """Or an error that says why there is none, before any row is read."""
     title = type(estimator).__name__
     for name, learner in DISTRIBUTED.items():
-        if isinstance(estimator, tuple(getattr(rw, kind) for kind in LEARNERS[name][1:] if kind)):
+        if any(isinstance(estimator, getattr(rw, kind)) for kind in LEARNERS[name][1:] if kind):
             settings = [
                 f"{flag}=True" for flag in ("oob_score", "permutation_importance") if getattr(estimator, flag, 0)
             ]
@@ -70,7 +70,7 @@ def fit(
             surveyed(schema, table.survey.n_rows)
         costs = estimator.cost_matrix(schema)
         shape, record = learner(estimator, table)
-    vars(estimator).pop("_early", None)  # The rows that partial_fit was holding.
+    estimator.__dict__.pop("_early", None)  # The rows that partial_fit was holding.
     estimator.model_ = Model(type(estimator).__name__, schema, shape, totals, costs, record)
     return estimator
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rulewood.cluster.routing import ROUTE, branch_for
 from rulewood.cluster.shards import Shards
 from rulewood.cluster.survey import Survey
-from rulewood.cluster.tallying import COLUMN_MASK, ROUTE, Ask, Histograms, branch_for, tally
+from rulewood.cluster.tallying import COLUMN_MASK, Ask, Histograms, tally
 from rulewood.runtime.arrays import Ints, Longs
 from rulewood.runtime.kernel import kernel
 
@@ -89,9 +90,13 @@ class Draft:
         n_asked = max(1, int(np.searchsorted(costs, room)))
         self._asked, self.waiting = self.waiting[:n_asked].astype(np.int32), self.waiting[n_asked:]
         self._derived, nodes = [], np.sort(self._asked)
-        for parent in np.intersect1d(self.parent[nodes[nodes > 0]], list(self._kept)).astype(int).tolist():
-            first, whole = int(self.routes["child"][parent]), self._kept.pop(parent)
-            small, large = (first, first + 1) if self.size(first) <= self.size(first + 1) else (first + 1, first)
+        parents = sorted(self._kept.keys() & self.parent[nodes[nodes > 0]].tolist()) if self._kept else []
+        firsts = self.routes["child"][parents]
+        is_larger = self.size(firsts) > self.size(firsts + 1)
+        for parent, small, large in zip(
+            parents, (firsts + is_larger).tolist(), (firsts + ~is_larger).tolist(), strict=True
+        ):
+            whole = self._kept.pop(parent)
             if large in self._asked and self.routes["n_branches"][parent] <= 2:
                 self._derived.append((small, large, whole))
         if self._derived:
@@ -102,17 +107,15 @@ class Draft:
         return ask, int(costs[n_asked - 1]) + ask.routes.nbytes
 
     def absorb(self, found: Histograms) -> None:
-        parts, unwanted = [], []
+        found, parts, unwanted = found.writable(), [], []
         for small, large, whole in self._derived:
-            own, sums = _of_node(found, small), whole.sums.copy()
-            keys = whole.keys & 2**32 - 1
-            sums[slice(None) if len(own.keys) == len(keys) else np.searchsorted(keys, own.keys & 2**32 - 1)] -= own.sums
-            parts.append(Histograms(keys | large << 32, sums))
+            parts.append(Histograms(np.empty_like(whole.keys), np.empty_like(whole.sums)))
+            _subtract(whole, _of_node(found, small), large, parts[-1])
             unwanted += [] if small in self._asked else [small]
         if unwanted:
             wanted = ~np.isin(found.keys >> 32, unwanted)
             found = Histograms(found.keys[wanted], found.sums[wanted])
-        found = Histograms(*map(np.concatenate, zip(found, *parts, strict=True))) if parts else found.writable()
+        found = Histograms(*map(np.concatenate, zip(found, *parts, strict=True))) if parts else found
         runs = Runs.of(found)
         if self.n_nodes == 1 and len(runs.nodes):
             self.sums[0] = found.sums[: runs.starts[1]].sum(axis=0)
@@ -159,6 +162,18 @@ class Draft:
 
 def _of_node(found: Histograms, node: int) -> Histograms:
     return found.part(*np.searchsorted(found.keys, [node << 32, node + 1 << 32]))
+
+
+@kernel
+def _subtract(whole: Histograms, part: Histograms, node: int, out: Histograms) -> None:
+    """One node's histogram as its parent's less its sibling's, whose bins are all among the parent's."""
+    place = 0
+    for cell in range(whole.keys.size):
+        key = whole.keys[cell] & 2**32 - 1
+        is_shared = place < part.keys.size and part.keys[place] & 2**32 - 1 == key
+        for lane in range(out.sums.shape[1]):
+            out.sums[cell, lane] = whole.sums[cell, lane] - (part.sums[place, lane] if is_shared else 0)
+        out.keys[cell], place = node << 32 | key, place + is_shared
 
 
 @kernel

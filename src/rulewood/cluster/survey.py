@@ -161,7 +161,8 @@ class Survey:
     def encode(self, frame: Any) -> Dataset:
         """One partition, under the whole table's schema."""
         schema, (frame, weights) = self.schema, present_rows(frame)
-        values, y = np.empty((len(schema.columns), 0)), np.empty(0, np.int32 if schema.classes else np.float64)
+        values = np.empty((len(schema.columns), 0))
+        y: Any = np.empty(0, np.int32 if schema.classes else np.float64)
         if len(frame):
             values = _values(frame, schema, self.usable)
             if schema.classes:

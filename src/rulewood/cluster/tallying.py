@@ -9,22 +9,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rulewood.cluster.routing import Router
 from rulewood.cluster.shards import BLOCK, Block, Shard
 from rulewood.learn.ensembles.histograms import GROUP, RUN, SPACING, Cells, tally_classes, tally_group, tally_run
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
 
-ROUTE = np.dtype(
-    [
-        ("right", np.int64, 4),  # The set of bins that take branch 1.
-        ("column", np.int32),
-        ("child", np.int32),  # The first one; 0 in a leaf.
-        ("n_branches", np.int32),  # 0, unless each level has a branch. Then a missing value takes ``missing``.
-        ("missing", np.int32),
-    ]
-)
 COLUMN_MASK = 2**24 - 1
-_MOVING = 512
 _local = threading.local()
 
 
@@ -47,7 +38,7 @@ class Histograms(NamedTuple):
 
     def writable(self) -> "Histograms":
         """What comes off the wire may be read-only or unaligned, and would make kernels compile again."""
-        return Histograms(*(np.require(array, requirements="CWA") for array in self))
+        return Histograms(*(np.require(array, requirements=["C", "W", "A"]) for array in self))
 
 
 def _room(size: int, width: int) -> Histograms:
@@ -96,44 +87,10 @@ class Ask(NamedTuple):
     recipe: Recipe
     routes: Any
     nodes: Ints
-    """Rising. Node ``nodes[i]`` is tallied in ``columns[first[i] : first[i] + count[i]]``, which rise too."""
+    """Rising. Node ``nodes[i]`` is tallied in ``columns[first[i] : first[i] + n_columns[i]]``, which rise too."""
     first: Ints
-    count: Ints
+    n_columns: Ints
     columns: Ints
-
-
-@inline
-def branch_for(route: Any, code: int) -> int:
-    if route.n_branches:
-        return int(code - 1 if code else route.missing)
-    return int(route.right[code >> 6] >> (code & 63) & 1)
-
-
-@kernel
-def _descend(cells: Cells, routes: Any, first_row: int, weights: Floats, moving: Ints, node_of: Ints) -> None:
-    by_row, stride = cells.by_row[first_row * cells.n_bins.size :], cells.n_bins.size
-    for start in range(0, weights.size, moving.size):
-        n_moving = 0
-        for row in range(start, min(start + moving.size, weights.size)):
-            moving[n_moving], node_of[row] = row, 0 if weights[row] > 0 else routes.size
-            n_moving += weights[row] > 0
-        n_moving *= routes[0].child != 0
-        while n_moving:  # The rows take one step each in turn, so that their loads overlap.
-            kept = 0
-            for slot in range(n_moving):
-                row = moving[slot]
-                route = routes[node_of[row]]
-                node = route.child + branch_for(route, by_row[row * stride + route.column])
-                node_of[row], moving[kept] = node, row
-                kept += routes[node].child != 0
-            n_moving = kept
-
-
-def leaves_of(shard: Shard, block: Block, routes: Any, weights: Floats, out: Ints | None = None) -> Ints:
-    """The node at which each of a block's rows stops; ``len(routes)`` for a row of weight zero."""
-    out = np.empty(len(weights), np.int32) if out is None else out
-    _descend(shard.cells, routes, block.rows.start, weights, np.empty(_MOVING, np.int32), out)
-    return out
 
 
 def _scratch(n_rows: int) -> tuple[Longs, Ints, Ints, Ints]:
@@ -148,13 +105,14 @@ def tally(asks: list[Ask], shard: Shard, state: Any) -> Replies:
 
 
 def _tally_tree(ask: Ask, shard: Shard, state: Any) -> Histograms:
-    recipe, (routes, nodes, first, count, columns) = ask.recipe, (array.copy() for array in ask[1:])
+    recipe, router = ask.recipe, Router(ask.routes)
+    nodes, first, count, columns = (array.copy() for array in ask[2:])
     stats, listed, slots, rows = _scratch(len(shard.y))
-    slot_of, ends, n_listed = np.full(len(routes) + 1, -1, np.int32), np.zeros(len(nodes), np.int64), 0
+    slot_of, ends, n_listed = np.full(len(ask.routes) + 1, -1, np.int32), np.zeros(len(nodes), np.int64), 0
     slot_of[nodes], node_of = np.arange(len(nodes)), np.empty(BLOCK, np.int32)
     for block in shard.blocks():
         weights = recipe.fill(block, state, stats[2 * block.rows.start : 2 * block.rows.stop])
-        found = leaves_of(shard, block, routes, weights, node_of[: len(weights)])
+        found = router.leaves(shard, block, weights, node_of[: len(weights)])
         n_listed = _list_rows(found, slot_of, block.rows.start, n_listed, listed, slots)
     rows = listed if len(nodes) == 1 else rows
     _group_rows(listed[:n_listed], slots, ends, rows)

@@ -9,8 +9,9 @@ import numpy as np
 
 from rulewood.cluster.growing import Draft, Runs, grow_level
 from rulewood.cluster.recipes import Targets, Weigh, as_given
+from rulewood.cluster.routing import Router, branch_for
 from rulewood.cluster.shards import Shard, Shards
-from rulewood.cluster.tallying import COLUMN_MASK, Replies, branch_for, leaves_of
+from rulewood.cluster.tallying import COLUMN_MASK, Replies
 from rulewood.learn.trees.binary_splits import _note_subset, best_cut
 from rulewood.learn.trees.gain_splits import SMALL, _cut_gain, _levels_gain
 from rulewood.learn.trees.grower import Grown, with_room
@@ -150,10 +151,10 @@ class _Moments:
 def _measure(asks: list[tuple[Weigh, Any, Ints]], shard: Shard, state: Any) -> Replies:
     found = []
     for weigh, routes, nodes in asks:
-        totals, own_routes = np.zeros((len(routes) + 1, 3)), routes.copy()
+        totals, router = np.zeros((len(routes) + 1, 3)), Router(routes)
         for block in shard.blocks():
             weights = weigh(block, state)
-            _add_moments(leaves_of(shard, block, own_routes, weights), block.y, weights, totals)
+            _add_moments(router.leaves(shard, block, weights), block.y, weights, totals)
         found.append(_Moments(totals[nodes]))
     return Replies(found)
 
