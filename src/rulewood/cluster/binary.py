@@ -35,7 +35,8 @@ class BinaryDraft(Draft):
         self.nodes["gain"][nodes], self.nodes["mass"][nodes] = NO_GAIN, self.mass(nodes)
         self.nodes["gradient"][nodes] = 0 if self.recipe.by_class else self.sums[nodes, 0]
         width, order = self.recipe.width, np.empty(len(self.columns), np.int32)
-        room: Any = np.empty(256 * width, np.int64), np.empty(2 * width, np.int64), np.empty(width, np.int64), order
+        histogram, totals, lanes = (np.empty(size * width, np.int64) for size in (256, 2, 1))
+        room = histogram, totals, lanes, order
         columns = self.survey.bins.is_category.copy(), self.directions
         _find(runs, self.sums, self.recipe.by_class, n_tried, self.seed, *columns, *room, self.rules, self.nodes)
 

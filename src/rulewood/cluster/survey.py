@@ -6,7 +6,7 @@ from them all. They are all of its distinct values, unless it is ordered and has
 
 import warnings
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,8 +215,7 @@ def settle(summary: Summary, brief: Brief) -> tuple[Survey, Dataset]:
     sizes, bins = counts[:, factors > 0].sum(axis=1), find_bins(np.zeros((len(known), 1)), schema.n_levels, 1)
     survey = Survey(schema, usable, sizes, totals * factors, factors, whole, centre, reach, bins, distinct)
     sample = survey.encode(summary.sample)
-    _fill_bins(bins, sample, distinct)
-    return survey, sample
+    return replace(survey, bins=_bins_of(sample, distinct)), sample
 
 
 def _factors(totals: Floats, counts: Longs, classes: tuple[Any, ...], class_weight: Any) -> Floats:
@@ -230,9 +229,9 @@ def _factors(totals: Floats, counts: Longs, classes: tuple[Any, ...], class_weig
     return on_row_scale(factors * targets.class_factors(class_weight, classes, totals * factors))
 
 
-def _fill_bins(bins: Bins, sample: Dataset, distinct: dict[int, Floats]) -> None:
-    for whole, found in zip(bins, find_bins(sample.values, sample.schema.n_levels, 1), strict=True):
-        whole[:] = found
+def _bins_of(sample: Dataset, distinct: dict[int, Floats]) -> Bins:
+    bins = find_bins(sample.values, sample.schema.n_levels, 1)
     for column, values in distinct.items():  # The sample may have missed a rare one.
-        for whole, found in zip(bins, find_bins(values[None], np.zeros(1, np.int32), 1), strict=True):
-            whole[column] = found[0]
+        found = find_bins(values[None], np.zeros(1, np.int32), 1)
+        bins.n_bins[column], bins.limits[column] = found.n_bins[0], found.limits[0]
+    return bins
