@@ -1,5 +1,6 @@
 """python -m benchmarks.cluster JOB...: Dask with two workers of one thread and 2 GB, against Spark and XGBoost.
 
+Peers: pip install pyspark (with Java 17) and xgboost-cpu.
 Jobs: write (the table, first), scale, predict, spark, xgboost, bytes, accuracy. Linux only. Each time runs from the
 Parquet files to the model, after the same fit on a small table has started every library.
 """
@@ -166,7 +167,8 @@ def bytes_by_level(options) -> None:
 
     shards.Shards.total = measured
     print("| shards | nodes tallied | formula | measured | ratio |")
-    with cluster():
+    with cluster() as client:
+        client.direct_to_workers = True  # Or else the scheduler relays the last hop, which then counts twice.
         ours(TREE, files(options, N_SMALL))
     shards.Shards.total = total
 
