@@ -119,3 +119,30 @@ def test_r2_follows_drucker_and_predicts_the_weighted_median(loss, tmp_path):
     assert_allclose(model.estimator_weights_, votes)
     assert_array_equal(reloaded(model, tmp_path).predict(X), medians)
     assert_array_equal(list(model.staged_predict(X))[-1], medians)
+
+
+def test_a_contradictory_pair_does_not_capture_the_default_trees():
+    rng = np.random.default_rng(0)
+    X = rng.integers(8, size=(600, 10)).astype(float)
+    y = (X[:, 0] + X[:, 1] > 5).astype(int) + (X[:, 0] + X[:, 1] > 8)
+    model = rw.AdaBoostClassifier().fit(np.vstack([X, X[:1]]), np.append(y, (y[0] + 1) % 3))
+    assert model.estimator_errors_.max() < 0.25  # The pair would hold it at a third.
+    assert_allclose(model.feature_importances_, rw.AdaBoostClassifier().fit(X, y).feature_importances_, atol=0.05)
+
+
+def test_the_outvoted_rows_are_the_lighter_classes_among_equal_rows():
+    X, y = np.array([[0.0, 0, 0, 1, 1, 2, np.nan, np.nan, np.nan]]).T, list("aabcbcacc")
+    data = rw.AdaBoostClassifier().encode(X, y, np.array([1.0, 1, 3, 1, 1, 1, 1, 1, 1]))
+    assert np.flatnonzero(adaboost.outvoted_rows(data, 1)).tolist() == [0, 1, 3, 6]
+
+
+@pytest.mark.parametrize(("n_classes", "algorithm"), [(2, "samme"), (2, "textbook"), (4, "samme")])
+@pytest.mark.parametrize("base", [None, rw.CARTClassifier(max_depth=3)])
+def test_threads_that_share_each_tree_give_the_same_model(base, n_classes, algorithm):
+    X, y = mixed_table(3, 13_001, n_classes=n_classes)
+    settings = {"estimator": base, "n_estimators": 4, "algorithm": algorithm}
+    alone, *shared = (rw.AdaBoostClassifier(n_jobs=n_jobs, **settings).fit(X, y) for n_jobs in (1, 2, 3))
+    for model in shared:
+        assert_array_equal(model.estimator_errors_, alone.estimator_errors_)
+        assert_array_equal(model.feature_importances_, alone.feature_importances_)
+        assert_array_equal(model.predict_proba(X), alone.predict_proba(X))

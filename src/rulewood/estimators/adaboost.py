@@ -1,6 +1,7 @@
 """AdaBoost."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from rulewood.estimators.members import ESTIMATOR, N_ESTIMATORS, base_learner, c
 from rulewood.estimators.staged import Staged, StagedClassifier
 from rulewood.estimators.trees import CARTClassifier, CARTRegressor
 from rulewood.learn.ensembles import adaboost
-from rulewood.learn.ensembles.depth_first import TreeRules, columns_to_try
+from rulewood.learn.ensembles.depth_first import Grower, TreeRules, columns_to_try
 from rulewood.learn.result import Learned
 from rulewood.models.committee import Committee
 from rulewood.models.forest import Forest
@@ -61,14 +62,25 @@ class _AdaBoost(Staged):
 
     def rounds(self, data: Dataset) -> Iterator[adaboost.Round]:
         """The rounds of a fit to an encoded table, each with its row weights, member, error and vote."""
-        if rules := self.tree_rules(len(data.usable_columns)):
-            fit = adaboost.fit_over_bins(rules, data, self.n_jobs)
+        return self._rounds(data, self._grower(data))
+
+    def _grower(self, data: Dataset) -> Grower | None:
+        rules = self.tree_rules(len(data.usable_columns))
+        return adaboost.shared_grower(rules, data, self.n_jobs) if rules else None
+
+    def _rounds(self, data: Dataset, grower: Grower | None) -> Iterator[adaboost.Round]:
+        if grower:
+            fit = adaboost.fit_over_bins(grower)
         else:
             fit = adaboost.fit_by(base_learner(self.estimator, data, self.n_jobs), data, self.n_jobs)
-        return adaboost.rounds(data, fit, self.plan())
+        plan = self.plan()
+        can_be_trapped = self.estimator is None and plan.algorithm == "samme" and data.n_classes > 2
+        return adaboost.rounds(data, fit, plan, adaboost.outvoted_rows(data, self.n_jobs) if can_be_trapped else None)
 
     def learn(self, data: Dataset) -> Learned:
-        return adaboost.learn_adaboost(data, self.rounds(data), self.n_estimators)
+        grower = self._grower(data)
+        boost = partial(adaboost.learn_adaboost, data, self._rounds(data, grower), self.n_estimators)
+        return grower.with_helpers(boost) if grower else boost()
 
     def stages(self, values: Floats) -> Iterator[Floats]:
         shape, votes = self._fitted().shape, self.estimator_weights_

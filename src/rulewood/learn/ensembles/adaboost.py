@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulewood.learn.ensembles.bagging import Learner
 from rulewood.learn.ensembles.bin_trees import as_forest
-from rulewood.learn.ensembles.depth_first import Grower, TreeRules
+from rulewood.learn.ensembles.depth_first import ROWS_FOR_A_THREAD, Grower, TreeRules
 from rulewood.learn.ensembles.draws import draw_by_weight, evenly_spaced, member_seeds
 from rulewood.learn.ensembles.folding import fold
 from rulewood.learn.ensembles.histograms import cells_of
@@ -21,7 +21,7 @@ from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.errors import notice
 from rulewood.runtime.instructions import add_in_any_order
 from rulewood.runtime.kernel import kernel
-from rulewood.runtime.threads import checkpoint
+from rulewood.runtime.threads import checkpoint, thread_count
 from rulewood.table.binning import binned
 from rulewood.table.dataset import Dataset
 
@@ -60,9 +60,12 @@ class Round(NamedTuple):
     next_weights: Floats
 
 
-def rounds(data: Dataset, fit: Fit, plan: Plan) -> Iterator[Round]:
+def rounds(data: Dataset, fit: Fit, plan: Plan, excused: Flags | None = None) -> Iterator[Round]:
     """Each round, discarded ones included. A member without errors ends them, and so does one that is discarded,
-    except that the textbook's version draws again, up to ``MOST_DRAWS`` times in a row."""
+    except that the textbook's version draws again, up to ``MOST_DRAWS`` times in a row.
+
+    Rows that are ``excused`` never count as wrong.
+    """
     weights, total, n_kept, n_failed = data.weights, data.weights.sum(), 0, 0
     n_rivals = max(1, int(np.count_nonzero(data.class_totals)) - 1) if plan.algorithm == "samme" else 1
     while n_kept < plan.n_rounds and n_failed < (MOST_DRAWS if plan.algorithm == "textbook" else 1):
@@ -71,7 +74,9 @@ def rounds(data: Dataset, fit: Fit, plan: Plan) -> Iterator[Round]:
         sample = draw_by_weight(weights, seed) if plan.resamples else None
         member, predictions = fit(weights if sample is None else sample, seed)
         losses = predictions != data.y if data.n_classes else _numeric_losses(predictions - data.y, plan.algorithm)
-        error = _weighted_sum(weights, losses) / weights.sum()
+        if excused is not None:
+            losses[excused] = False
+        error = _weighted_sum(weights, losses) / total
         if error >= n_rivals / (n_rivals + 1) - _ROUNDING:
             yield Round(weights, sample, member, predictions, losses, error, 0.0, weights)
             n_failed += 1
@@ -83,6 +88,22 @@ def rounds(data: Dataset, fit: Fit, plan: Plan) -> Iterator[Round]:
         if not error:
             return
         weights, n_kept, n_failed = next_weights, n_kept + 1, 0
+
+
+def outvoted_rows(data: Dataset, n_jobs: int | None) -> Flags:
+    """The rows that share every bin with at least as much weight of another class. Of tied classes, the first wins.
+
+    No tree gets both sides right. With K > 2 classes SAMME would pass nearly all the weight back and forth between
+    them, at an error of 1/K, and give a vote of 2 ln(K - 1) to each member, however badly it did on the other rows.
+    """
+    codes = np.zeros((data.n_rows, len(data.usable_columns) + 1), dtype=np.uint8)  # Never of no width.
+    codes[:, 1:] = binned(data, n_jobs).codes[data.usable_columns].T
+    _, group_of = np.unique(codes.view(f"V{codes.shape[1]}").ravel(), return_inverse=True)
+    sides, side_of = np.unique(group_of * data.n_classes + data.y, return_inverse=True)
+    groups = sides // data.n_classes
+    ranked = np.lexsort((-np.bincount(side_of, data.weights), groups))
+    winners = ranked[np.flatnonzero(np.diff(groups, prepend=-1))]
+    return np.asarray(side_of != winners[group_of])
 
 
 def _numeric_losses(residuals: Floats, loss: str) -> Floats:
@@ -155,15 +176,20 @@ def fit_by(learner: Learner, data: Dataset, n_jobs: int | None) -> Fit:
     return fit
 
 
-def fit_over_bins(rules: TreeRules, data: Dataset, n_jobs: int | None) -> Fit:
+def shared_grower(rules: TreeRules, data: Dataset, n_jobs: int | None) -> Grower:
+    """Each round waits for the last, so the threads share each tree."""
     cells_of(data, n_jobs)
-    grower, bins = Grower(data, rules), binned(data, n_jobs).bins
+    return Grower(data, rules, max(1, min(thread_count(n_jobs), data.n_rows // (2 * ROWS_FOR_A_THREAD))))
+
+
+def fit_over_bins(grower: Grower) -> Fit:
+    data, bins = grower.data, binned(grower.data, 1).bins
 
     def fit(weights: Floats, seed: int) -> tuple[Learned, NDArray[Any]]:
         tree, gains = grower.grow(weights, seed)
-        if not weights.all():
+        if grower.n_enrolled < data.n_rows:
             grower.leaves(tree, np.flatnonzero(weights == 0).astype(np.int32))
-        answers = decide(tree.values, None) if data.n_classes else tree.values.ravel()
+        answers = decide(tree.values, None).astype(data.y.dtype) if data.n_classes else tree.values.ravel()
         _look_up(answers, grower.leaf_of, predictions := np.empty(data.n_rows, dtype=answers.dtype))
         return Learned(as_forest([tree], bins, 1.0, 1), {"importances": as_shares(gains)}), predictions
 

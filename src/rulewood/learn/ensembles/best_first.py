@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewood.learn.ensembles.draws import shuffle_part, uniform
-from rulewood.learn.ensembles.histograms import SPACING, Cells, partition, tally_pairs
+from rulewood.learn.ensembles.histograms import SPACING, Cells, merge_shards, partition, tally_pairs
 from rulewood.learn.ensembles.losses import ABSOLUTE, Problem, fill_stats
 from rulewood.learn.ensembles.split_search import (
     NO_GAIN,
@@ -299,7 +299,7 @@ def _search_columns(cells: Cells, shop: Workshop, task: int) -> None:
                 if side and is_tallied:
                     _subtract(histogram[start:end], small[start:end])
                 else:
-                    _merge(shop.shard_histograms, n_shards * is_tallied, start, histogram[start:end])
+                    merge_shards(shop.shard_histograms, n_shards * is_tallied, start, histogram[start:end])
             for shard in range(0 if is_tallied else n_shards):
                 rows = shop.rows[shop.spans[shard, node, 0] : shop.spans[shard, node, 1]]
                 tally_pairs(cells, shop.stats, rows, first, stop, histogram)
@@ -314,18 +314,6 @@ def _search_columns(cells: Cells, shop: Workshop, task: int) -> None:
 def _subtract(bins: Longs, part: Longs) -> None:
     for place in range(bins.size):
         bins[place] -= part[place]
-
-
-@inline
-def _merge(shard_histograms: Longs, n_shards: int, start: int, bins: Longs) -> None:
-    """Set ``bins`` to the sum of the shards' own, and leave those empty for the next node."""
-    for place in range(bins.size):
-        bins[place] = 0
-    for shard in range(n_shards):
-        part = shard_histograms[shard, start:]
-        for place in range(bins.size):
-            bins[place] += part[place]
-            part[place] = 0
 
 
 @inline

@@ -1,8 +1,9 @@
-"""Grows one tree over bins on one thread, looking at a random few columns in each node. Forests and AdaBoost use it."""
+"""Grows one tree over bins, looking at a random few columns in each node. Forests and AdaBoost use it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,12 +16,23 @@ from rulewood.learn.ensembles.histograms import (
     Cells,
     Units,
     cells_of,
-    mass_of,
+    merge_shards,
     partition,
-    tally_classes,
-    tally_group,
-    tally_run,
     units_for,
+)
+from rulewood.learn.ensembles.row_passes import (
+    DIVIDE,
+    ENROL,
+    JOB,
+    LABEL,
+    OUTCOME,
+    TALLY,
+    Room,
+    join_stretches,
+    label_rows,
+    passes_using,
+    tally_by_class,
+    tally_by_pair,
 )
 from rulewood.learn.ensembles.split_search import (
     NO_GAIN,
@@ -34,13 +46,17 @@ from rulewood.learn.ensembles.split_search import (
     weight_in,
 )
 from rulewood.models.walk import LEAF
-from rulewood.runtime.arrays import Bytes, Floats, Ints, Longs
+from rulewood.runtime.arrays import Bytes, Floats, Ints
+from rulewood.runtime.crew import new_board, with_crew
 from rulewood.runtime.instructions import keep_apart, lowest_bit, take_flags
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import checkpoint
 from rulewood.table.binning import N_CUTS
 from rulewood.table.dataset import Dataset
 
+R = TypeVar("R")
+
+ROWS_FOR_A_THREAD = 2_000
 _CELLS_BETWEEN_CHECKPOINTS = 200_000_000
 _FEW_ROWS = 128
 _SEARCH_RULES = ("min_rows", "min_weight", "min_split_weight", "entropy", "guards_subsets")
@@ -71,43 +87,47 @@ class GrownTree(NamedTuple):
     """The fall in impurity that each column gave."""
 
 
-class _Room(NamedTuple):
-    """The arrays that a node's split is sought in."""
-
-    stats: Longs
-    columns: Ints
-    group: int
-    histogram: Longs
-    seen: Bytes
-    lanes: Ints
-    totals: Longs
-
-
 class Grower:
-    """Holds the working space of one thread, so that a tree allocates only its result."""
+    """Holds the working space for one tree at a time, so that a tree allocates only its result."""
 
-    def __init__(self, data: Dataset, rules: TreeRules) -> None:
+    def __init__(self, data: Dataset, rules: TreeRules, n_threads: int = 1) -> None:
         self.data, self.rules, self.cells = data, rules, cells_of(data, 1)
         n_rows, n_classes = data.n_rows, data.n_classes
         self.by_class = n_classes > 2 or rules.entropy
-        self.targets = _scaled_targets(data)
+        self._grow, self._share, self._serve = _BY_CLASS if self.by_class else _BY_PAIR
         n_columns = len(data.values)
         in_runs = len(data.usable_columns) == n_columns and (rules.n_columns or n_columns) == n_columns
         group = max(1, min(GROUP, 1024 // n_classes)) if self.by_class else RUN if in_runs else GROUP
-        self.room = _Room(
+        n_places = group * SPACING * max(2, n_classes)
+        rows, spare, self.leaf_of = np.empty((3, n_rows), dtype=np.int32)
+        self.room = Room(
+            targets=_scaled_targets(data),
+            weights=np.empty(n_rows),
+            rows=rows,
+            spare=spare,
+            leaf_of=self.leaf_of,
             stats=np.empty(2 * n_rows, dtype=np.int64),
             columns=data.usable_columns.copy(),
             group=group,
-            histogram=np.zeros(group * SPACING * max(2, n_classes), dtype=np.int64),
+            histogram=np.zeros(n_places, dtype=np.int64),
             seen=np.zeros(256 * group, dtype=np.uint8),
             lanes=np.full(n_classes, -1, dtype=np.int32),
             totals=np.zeros(3 * n_classes, dtype=np.int64),
+            shard_histograms=np.zeros((n_threads, n_places), dtype=np.int64),
+            outcomes=np.zeros(n_threads, dtype=OUTCOME),
+            job=np.zeros(1, dtype=JOB)[0],
+            board=new_board(n_threads),
         )
-        self.rows, self.spare, self.leaf_of = np.empty((3, n_rows), dtype=np.int32)
+        self.room.job["classifies"], self.room.job["by_class"] = n_classes > 0, self.by_class
+        self.n_enrolled = 0
         self.pending = np.empty(n_rows + 1, dtype=_PENDING)
         test, child = np.empty((2, 2 * n_rows), dtype=np.int32)
         subsets = np.empty(n_rows * SUBSET_SIZE * self.cells.is_category.any(), dtype=np.int64)
         self.tree = BinTrees(np.zeros(1, np.int32), test, child, np.empty(2 * n_rows), subsets, np.empty((n_rows, 1)))
+
+    def with_helpers(self, lead: Callable[[], R]) -> R:
+        """Run ``lead``, with the other threads at hand for the trees that it grows. Without them, one does it all."""
+        return with_crew(lead, lambda task: self._serve(self.cells, self.room, task), self.room.board)
 
     def grow(self, weights: Floats, seed: int) -> GrownTree:
         """Rows of weight 0 are left out. Afterwards ``leaf_of`` holds the ``child`` of each other row's leaf."""
@@ -119,17 +139,16 @@ class Grower:
         state = np.array([(1, 1, 0, 0, 0, 0, seed, n_columns, max_depth, n_classes > 0, two_classes)], dtype=_STATE)[0]
         split, gains = np.zeros(1, dtype=SPLIT)[0], np.zeros(len(self.cells.n_bins))
         split["lower"], split["upper"], room.columns[:] = -np.inf, np.inf, self.data.usable_columns
-        _enrol(self.targets, weights, units, n_classes > 0, self.by_class, room.stats, self.rows, self.pending[0])
-        arrays = (self.targets, self.rows, self.spare, self.leaf_of, self.pending, self.tree, gains)
+        self._enrol(weights, units)
         while state["n_pending"]:
             checkpoint()
-            (_grow_by_class if self.by_class else _grow_by_pair)(self.cells, room, *arrays, search, split, state)
+            self._grow(self.cells, room, self.pending, self.tree, gains, search, split, state)
         values = np.zeros((state["n_mixed"], max(1, n_classes)))
         if two_classes:  # The kernel has left each leaf's share of the second class.
             values[:, -1] = self.tree.values[: len(values), 0]
             values[:, 0] = 1 - values[:, -1]
         elif len(values):
-            y = self.targets if n_classes else self.data.y
+            y = room.targets if n_classes else self.data.y
             _leaf_values(y, weights, self.leaf_of, n_classes > 0, np.zeros(len(values)), values)
             values /= values.sum(axis=1, keepdims=True) if n_classes else 1
         tree, size = self.tree, state["n_nodes"]
@@ -137,9 +156,20 @@ class Grower:
         subsets = tree.subsets[: state["n_subsets"] * SUBSET_SIZE].copy()
         return GrownTree(BinTrees(tree.roots, *nodes, subsets, values), gains)
 
+    def _enrol(self, weights: Floats, units: Units) -> None:
+        """Make the root of the rows that have weight."""
+        room, job = self.room, self.room.job
+        room.weights[:] = weights
+        job["phase"], job["start"], job["stop"] = ENROL, 0, len(weights)
+        job["count_bits"], job["weight_unit"], job["gradient_unit"] = units
+        self._share(self.cells, room)
+        self.n_enrolled = join_stretches(room.outcomes, room.rows, room.spare)
+        gradient, mass = (sum(room.outcomes[name].tolist()) for name in ("gradient", "mass"))
+        self.pending[0] = 0, 0, self.n_enrolled, 0, gradient, mass
+
     def leaves(self, tree: BinTrees, rows: Ints) -> Ints:
         """The ``child`` of the leaf that each of these rows reaches."""
-        find_leaves(tree, self.cells, rows, self.spare[:256], self.leaf_of)
+        find_leaves(tree, self.cells, rows, self.room.spare[:256], self.leaf_of)
         return self.leaf_of[rows]
 
 
@@ -149,28 +179,6 @@ def _scaled_targets(data: Dataset) -> Floats:
         return data.y.astype(np.float64)
     centred = data.y - data.y.mean()
     return centred / (np.abs(centred).max() or 1.0)
-
-
-@kernel
-def _enrol(
-    targets: Floats,
-    weights: Floats,
-    units: Units,
-    classifies: bool,
-    by_class: bool,
-    stats: Longs,
-    rows: Ints,
-    root: Record,
-) -> None:
-    size, gradient, mass = 0, 0, 0
-    for row in range(targets.size):
-        is_drawn = weights[row] > 0
-        second = mass_of(weights[row], units) * is_drawn
-        first = int(targets[row] if classifies else targets[row] * weights[row] * (1 / units.gradient))
-        first *= second >> units.count_bits if classifies and not by_class else 1
-        stats[2 * row], stats[2 * row + 1], rows[size] = first, second, row
-        size, gradient, mass = size + is_drawn, gradient + first, mass + second
-    _set_pending(root, 0, 0, size, 0, gradient, mass)
 
 
 @inline
@@ -204,14 +212,12 @@ def _list_seen(seen: Bytes, slot: int, n_bins: int, search: Record) -> int:
 
 
 @inline
-def _try_pairs(cells: Cells, room: _Room, rows: Ints, columns: Ints, search: Record, split: Record, _: Record) -> None:
+def _search_pairs(
+    cells: Cells, room: Room, rows: Ints, columns: Ints, search: Record, split: Record, _: Record
+) -> None:
     is_small = rows.size < _FEW_ROWS
     if is_small:
         _mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
-    if room.group == RUN:
-        tally_run(cells.by_row[columns[0] :], cells.n_bins.size, room.stats, rows, columns.size, room.histogram)
-    else:
-        tally_group(cells.by_row, cells.n_bins.size, room.stats, rows, columns, room.histogram)
     for slot in range(columns.size):
         column, start = columns[slot], SPACING * slot
         if is_small:
@@ -225,16 +231,13 @@ def _try_pairs(cells: Cells, room: _Room, rows: Ints, columns: Ints, search: Rec
 
 
 @inline
-def _try_classes(
-    cells: Cells, room: _Room, rows: Ints, columns: Ints, search: Record, split: Record, state: Record
+def _search_classes(
+    cells: Cells, room: Room, rows: Ints, columns: Ints, search: Record, split: Record, state: Record
 ) -> None:
-    if not state.width:
-        state.width = _assign_lanes(room, rows)
     width, histogram = state.width, room.histogram
     is_small = rows.size < _FEW_ROWS * width
     if is_small:
         _mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
-    tally_classes(cells, room.stats, rows, columns, room.lanes, width, histogram)
     for slot in range(columns.size):
         column, start = columns[slot], SPACING * slot
         if is_small:
@@ -249,7 +252,7 @@ def _try_classes(
 
 
 @inline
-def _assign_lanes(room: _Room, rows: Ints) -> int:
+def _assign_lanes(room: Room, rows: Ints) -> int:
     """Give lanes to only the classes in this node, which deep in a tree are few, and total their masses."""
     width, owners = 0, 2 * room.lanes.size  # The last third of ``totals`` says which class has each lane.
     for place in range(rows.size):
@@ -286,17 +289,19 @@ def _add_split(cells: Cells, node: int, split: Record, tree: BinTrees, state: Re
         state.n_subsets += 1
 
 
-def _grower_using(try_columns):  # type: ignore[no-untyped-def]
-    """One kernel for each kind of histogram, so that a fit compiles only the one that it needs."""
+@inline
+def _one_lane(room: Room, rows: Ints) -> int:
+    return 1
+
+
+def _kernels_using(count_lanes, tally, search_columns):  # type: ignore[no-untyped-def]
+    """Kernels for each kind of histogram, so that a fit compiles only those that it needs."""
+    share, serve = passes_using(tally)
 
     @kernel
     def grow(
         cells: Cells,
-        room: _Room,
-        targets: Floats,
-        all_rows: Ints,
-        spare: Ints,
-        leaf_of: Ints,
+        room: Room,
         pending: Record,
         tree: BinTrees,
         gains: Floats,
@@ -305,21 +310,32 @@ def _grower_using(try_columns):  # type: ignore[no-untyped-def]
         state: Record,
     ) -> None:
         budget, n_columns = _CELLS_BETWEEN_CHECKPOINTS, room.columns.size
+        job, n_threads = room.job, room.outcomes.size
         while state.n_pending and budget > 0:
             state.n_pending -= 1
             entry = pending[state.n_pending]
             node, start, stop, depth = entry.node, entry.start, entry.stop, entry.depth
-            split.gradient, split.mass, split.gain, state.width = entry.gradient, entry.mass, NO_GAIN, 0
-            rows, tree.weight[node] = all_rows[start:stop], weight_in(entry.mass, search)
-            target, tried = _sole_target(targets, rows, split, search, state), 0
+            split.gradient, split.mass, split.gain = entry.gradient, entry.mass, NO_GAIN
+            rows, tree.weight[node] = room.rows[start:stop], weight_in(entry.mass, search)
+            is_shared, job.start, job.stop = n_threads > 1 and rows.size >= ROWS_FOR_A_THREAD * n_threads, start, stop
+            target, tried = _sole_target(room.targets, rows, split, search, state), 0
             if math.isnan(target) and depth < state.max_depth and can_split(split.mass, search):
+                state.width = count_lanes(room, rows)
                 while tried < n_columns and (tried < state.n_columns or split.gain == NO_GAIN):
                     size = state.n_columns - tried if tried < state.n_columns else state.n_columns
                     until = min(n_columns, tried + min(size, room.group))
                     if state.n_columns < n_columns:
                         shuffle_part(room.columns, tried, until, state.seed, state.n_drawn)
                         state.n_drawn += until - tried
-                    try_columns(cells, room, rows, room.columns[tried:until], search, split, state)
+                    columns = room.columns[tried:until]
+                    if is_shared:
+                        job.phase, job.first, job.until, job.width = TALLY, tried, until, state.width
+                        share(cells, room)
+                        n_places = columns.size * SPACING * max(2, state.width)
+                        merge_shards(room.shard_histograms, n_threads, 0, room.histogram[:n_places])
+                    else:
+                        tally(cells, room, rows, columns, state.width, room.histogram)
+                    search_columns(cells, room, rows, columns, search, split, state)
                     tried = until
             budget -= (rows.size + 50) * tried
             if split.gain == NO_GAIN:
@@ -327,10 +343,21 @@ def _grower_using(try_columns):  # type: ignore[no-untyped-def]
                 tree.test[node], tree.child[node] = LEAF, ~int(target) if is_sure else state.n_mixed
                 tree.values[state.n_mixed, 0] = split.gradient / (split.mass >> search.count_bits)
                 state.n_mixed += not is_sure
-                for place in range(rows.size):
-                    leaf_of[rows[place]] = tree.child[node]
+                if is_shared:
+                    job.phase, job.leaf = LABEL, tree.child[node]
+                    share(cells, room)
+                else:
+                    label_rows(rows, tree.child[node], room.leaf_of)
                 continue
-            middle, first = start + partition(cells, split.column, split.right[:], rows, spare), state.n_nodes
+            if is_shared:
+                job.phase, job.column = DIVIDE, split.column
+                for word in range(4):
+                    job.right[word] = split.right[word]
+                share(cells, room)
+                middle = join_stretches(room.outcomes, room.rows, room.spare)
+            else:
+                middle = start + partition(cells, split.column, split.right[:], rows, room.spare)
+            first = state.n_nodes
             _add_split(cells, node, split, tree, state)
             gains[split.column] += split.gain
             gradient, mass = split.left_gradient, split.left_mass
@@ -338,10 +365,11 @@ def _grower_using(try_columns):  # type: ignore[no-untyped-def]
             _set_pending(pending[state.n_pending + 1], first, start, middle, depth + 1, gradient, mass)
             state.n_pending += 2
 
-    return grow
+    return grow, share, serve
 
 
-_grow_by_pair, _grow_by_class = _grower_using(_try_pairs), _grower_using(_try_classes)
+_BY_PAIR = _kernels_using(_one_lane, tally_by_pair, _search_pairs)
+_BY_CLASS = _kernels_using(_assign_lanes, tally_by_class, _search_classes)
 
 
 @kernel

@@ -158,8 +158,23 @@ def tally_classes(
 
 
 @inline
+def merge_shards(shard_histograms: Longs, n_shards: int, start: int, bins: Longs) -> None:
+    """Set ``bins`` to the sum of the shards' own, and leave those empty for the next node."""
+    for place in range(bins.size):
+        bins[place] = 0
+    for shard in range(n_shards):
+        part = shard_histograms[shard, start:]
+        for place in range(bins.size):
+            bins[place] += part[place]
+            part[place] = 0
+
+
+@inline
 def partition(cells: Cells, column: int, right: Longs, rows: Ints, spare: Ints) -> int:
-    """Move the rows whose bin is in the set ``right`` to the end, keeping their order, and count the others."""
+    """Move the rows whose bin is in the set ``right`` to the end, keeping their order, and count the others.
+
+    A copy of those that were moved is left at the start of ``spare``.
+    """
     # A few scattered rows are likelier to be in the cache in the layout that has just been tallied.
     scattered = rows.size * 64 < cells.n_rows and rows.size < 4096
     codes = cells.by_row[column:] if scattered else cells.by_column[column * cells.n_rows :]
