@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulewood.learn.ensembles.bagging import Learner
 from rulewood.learn.ensembles.bin_trees import as_forest
-from rulewood.learn.ensembles.depth_first import ROWS_FOR_A_THREAD, Grower, TreeRules
+from rulewood.learn.ensembles.depth_first import Grower, TreeRules, rows_for_a_thread
 from rulewood.learn.ensembles.draws import draw_by_weight, evenly_spaced, member_seeds
 from rulewood.learn.ensembles.folding import fold
 from rulewood.learn.ensembles.histograms import cells_of
@@ -179,7 +179,8 @@ def fit_by(learner: Learner, data: Dataset, n_jobs: int | None) -> Fit:
 def shared_grower(rules: TreeRules, data: Dataset, n_jobs: int | None) -> Grower:
     """Each round waits for the last, so the threads share each tree."""
     cells_of(data, n_jobs)
-    return Grower(data, rules, max(1, min(thread_count(n_jobs), data.n_rows // (2 * ROWS_FOR_A_THREAD))))
+    worthwhile = data.n_rows // (2 * rows_for_a_thread(data.n_classes))
+    return Grower(data, rules, max(1, min(thread_count(n_jobs), worthwhile)))
 
 
 def fit_over_bins(grower: Grower) -> Fit:

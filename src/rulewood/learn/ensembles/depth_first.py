@@ -56,16 +56,14 @@ from rulewood.table.dataset import Dataset
 
 R = TypeVar("R")
 
-ROWS_FOR_A_THREAD = 2_000
 _CELLS_BETWEEN_CHECKPOINTS = 200_000_000
 _FEW_ROWS = 128
 _SEARCH_RULES = ("min_rows", "min_weight", "min_split_weight", "entropy", "guards_subsets")
 
 _PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "stop", "depth", "gradient", "mass")])
 _PROGRESS = ("n_pending", "n_nodes", "n_subsets", "n_mixed", "n_drawn", "width")
-_STATE = np.dtype(
-    [(name, np.int64) for name in (*_PROGRESS, "seed", "n_columns", "max_depth", "classifies", "two_classes")]
-)
+_SETTINGS = ("n_columns", "max_depth", "classifies", "two_classes", "rows_for_a_thread")
+_STATE = np.dtype([(name, np.int64) for name in (*_PROGRESS, "seed", *_SETTINGS)])
 
 
 @dataclass(frozen=True)
@@ -136,7 +134,8 @@ class Grower:
         units = units._replace(gradient=units.weight) if two_classes else units
         search = new_searches(1, units, **{name: getattr(rules, name) for name in _SEARCH_RULES})[0]
         n_columns, max_depth = rules.n_columns or len(room.columns), rules.max_depth or len(weights)
-        state = np.array([(1, 1, 0, 0, 0, 0, seed, n_columns, max_depth, n_classes > 0, two_classes)], dtype=_STATE)[0]
+        settings = n_columns, max_depth, n_classes > 0, two_classes, rows_for_a_thread(n_classes)
+        state = np.array([(1, 1, 0, 0, 0, 0, seed, *settings)], dtype=_STATE)[0]
         split, gains = np.zeros(1, dtype=SPLIT)[0], np.zeros(len(self.cells.n_bins))
         split["lower"], split["upper"], room.columns[:] = -np.inf, np.inf, self.data.usable_columns
         self._enrol(weights, units)
@@ -171,6 +170,11 @@ class Grower:
         """The ``child`` of the leaf that each of these rows reaches."""
         find_leaves(tree, self.cells, rows, self.room.spare[:256], self.leaf_of)
         return self.leaf_of[rows]
+
+
+def rows_for_a_thread(n_classes: int) -> int:
+    """The fewest that repay merging that thread's histogram, which grows with the classes."""
+    return 500 * max(4, n_classes)
 
 
 def _scaled_targets(data: Dataset) -> Floats:
@@ -317,7 +321,11 @@ def _kernels_using(count_lanes, tally, search_columns):  # type: ignore[no-untyp
             node, start, stop, depth = entry.node, entry.start, entry.stop, entry.depth
             split.gradient, split.mass, split.gain = entry.gradient, entry.mass, NO_GAIN
             rows, tree.weight[node] = room.rows[start:stop], weight_in(entry.mass, search)
-            is_shared, job.start, job.stop = n_threads > 1 and rows.size >= ROWS_FOR_A_THREAD * n_threads, start, stop
+            is_shared, job.start, job.stop = (
+                n_threads > 1 and rows.size >= state.rows_for_a_thread * n_threads,
+                start,
+                stop,
+            )
             target, tried = _sole_target(room.targets, rows, split, search, state), 0
             if math.isnan(target) and depth < state.max_depth and can_split(split.mass, search):
                 state.width = count_lanes(room, rows)
