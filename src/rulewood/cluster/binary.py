@@ -36,9 +36,22 @@ class BinaryDraft(Draft):
         self.nodes["gradient"][nodes] = 0 if self.recipe.by_class else self.sums[nodes, 0]
         width, order = self.recipe.width, np.empty(len(self.columns), np.int32)
         histogram, totals, lanes = (np.empty(size * width, np.int64) for size in (256, 2, 1))
-        room = histogram, totals, lanes, order
-        columns = self.survey.bins.is_category.copy(), self.directions
-        _find(runs, self.sums, self.recipe.by_class, n_tried, self.seed, *columns, *room, self.rules, self.nodes)
+        is_category = self.survey.bins.is_category.copy()
+        _find(
+            runs,
+            self.sums,
+            self.recipe.by_class,
+            n_tried,
+            self.seed,
+            is_category,
+            self.directions,
+            histogram,
+            totals,
+            lanes,
+            order,
+            self.rules,
+            self.nodes,
+        )
 
     def split(self, nodes: Any) -> Ints:
         for name in ("column", "right"):
