@@ -5,18 +5,25 @@ PostgreSQL and MariaDB take part if their addresses are set, as .ci/databases.sh
 
 import argparse
 import os
+import signal
 import sys
 import time
 import warnings
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from multiprocessing import get_context
 
 import numpy as np
 
-from benchmarks.exports import ENGINES, SERVERS, agreement, hard_rows
+from benchmarks.exports import ENGINES, SERVERS, TIME_LIMIT, agreement, hard_rows
 from benchmarks.tables import suite_names, suite_set
 from rulewood.estimators.catalog import LEARNERS, learner_class
+from rulewood.export.verification import Agreement
 from rulewood.models.committee import Committee
 from rulewood.models.network import Network
+from rulewood.runtime.errors import ExportError
 
 
 def fitted(learner: str, X, y, members: int | None):
@@ -32,6 +39,34 @@ def is_supported(model, target: str) -> bool:
     return target != "pmml" or all(shape.is_naive for shape in shapes if isinstance(shape, Network))
 
 
+def _attempt(model, target: str, rows, limit: int) -> Agreement | str:
+    """The signal ends this process after so many CPU-seconds, even inside an engine. A server keeps its own time."""
+    os.environ[TIME_LIMIT] = str(limit)
+    signal.setitimer(signal.ITIMER_PROF, limit)
+    try:
+        return agreement(model, target, rows)
+    except ExportError as error:
+        return f"refused: {error}"
+    except Exception as error:  # Each engine has errors of its own.
+        return f"failed: {type(error).__name__} {str(error)[:300]}"
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+@cache
+def _worker() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
+def within_limit(model, target: str, rows, limit: int) -> Agreement | str:
+    """The agreement, or why there is none."""
+    try:
+        return _worker().submit(_attempt, model, target, rows, limit).result()
+    except BrokenProcessPool:
+        _worker.cache_clear()
+        return f"failed: crashed, or over {limit} s"
+
+
 def _options() -> argparse.Namespace:
     at_hand = [name for name in ENGINES if name not in SERVERS or SERVERS[name] in os.environ]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -43,6 +78,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--members", type=int, default=5, help="of an ensemble; 0 for its default")
     parser.add_argument("--thresholds", type=int, default=40, help="the most of one model; 0 for all")
     parser.add_argument("--aode-columns", type=int, default=8, help="it has a table for each pair; 0 for all")
+    parser.add_argument("--limit", type=int, default=60, help="seconds for one model in one engine")
     parser.add_argument("--verbose", action="store_true", help="print each model's seconds in each engine")
     return parser.parse_args()
 
@@ -59,18 +95,28 @@ def main() -> None:
             rows = hard_rows(model, table[score], options.thresholds or None)
             for target in filter(lambda target: is_supported(model, target), options.engines):
                 began = time.perf_counter()
-                results[target].append(found := agreement(model, target, rows))
+                results[target].append(found := within_limit(model, target, rows, options.limit))
                 seconds.append(f"{target} {time.perf_counter() - began:.1f}")
-                if found.n_mismatches:
-                    print(name, learner, found, file=sys.stderr, flush=True)
+                if isinstance(found, str) or found.n_mismatches:
+                    print(name, learner, target, found, file=sys.stderr, flush=True)
             if options.verbose:
                 print(name, learner, *model.shape.size(), len(rows), "rows:", *seconds, file=sys.stderr, flush=True)
-    print("| engine | models | rows scored | mismatches | largest difference |\n" + "|---" * 5 + "|")
-    for found in results.values():
+    sys.exit(_report(results) > 0)
+
+
+def _report(results: dict[str, list[Agreement | str]]) -> int:
+    """Print the table, and return the number of faults."""
+    print("| engine | models | refused | failed | rows scored | mismatches | largest difference |\n" + "|---" * 7 + "|")
+    n_faults = 0
+    for target, attempts in results.items():
+        found = [one for one in attempts if not isinstance(one, str)]
+        n_failed = sum(isinstance(one, str) and one.startswith("failed") for one in attempts)
         n_rows, n_wrong = sum(one.n_rows for one in found), sum(one.n_mismatches for one in found)
-        largest = max(one.largest_difference for one in found)
-        print(f"| {found[0].engine} | {len(found)} | {n_rows:,} | {n_wrong} | {largest:.1g} |")
-    sys.exit(any(one.n_mismatches for found in results.values() for one in found))
+        largest = max((one.largest_difference for one in found), default=0)
+        counts = f"{len(found)} | {len(attempts) - len(found) - n_failed} | {n_failed} | {n_rows:,} | {n_wrong}"
+        print(f"| {ENGINES[target].name} | {counts} | {largest:.1g} |")
+        n_faults += n_failed + n_wrong
+    return n_faults
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ from rulewood.models.ruleset import RuleSet
 
 SERVERS = {"postgres": "RULEWOOD_POSTGRES", "mysql": "RULEWOOD_MARIADB"}
 """The variables that hold their addresses. .ci/databases.sh sets both."""
+TIME_LIMIT = "RULEWOOD_QUERY_SECONDS"
+"""The variable that holds the longest that a server may spend on a query."""
 
 # For each type of column: its type in PostgreSQL, and in MariaDB, where text has the collation that ignores most.
 _TYPES = {
@@ -52,7 +54,7 @@ def query_postgres(query: str, rows: pl.DataFrame, setting: str = "") -> list[tu
         with cursor.copy(f"COPY {TABLE} FROM STDIN") as copy:
             for row in rows.iter_rows():
                 copy.write_row(row)
-        cursor.execute(f"ANALYZE {TABLE}; {setting}")
+        cursor.execute(f"ANALYZE {TABLE}; SET statement_timeout = '{os.environ.get(TIME_LIMIT, 0)}s'; {setting}")
         return cursor.execute(query).fetchall()
 
 
@@ -77,6 +79,7 @@ def query_mariadb(query: str, rows: pl.DataFrame, setting: str = "") -> list[tup
             cursor.execute(f"CREATE TABLE {TABLE} ({_definitions(rows, 'mysql')})")
             insert = f"INSERT INTO {TABLE} VALUES ({', '.join(['%s'] * rows.width)})"
             cursor.executemany(insert, pl.DataFrame([stored(cells) for cells in rows]).rows())
+            cursor.execute(f"SET max_statement_time = {os.environ.get(TIME_LIMIT, 0)}")
             if setting:
                 cursor.execute(setting)
             cursor.execute(query)
