@@ -5,22 +5,12 @@ import pytest
 import rulewood as rw
 from rulewood.estimators.catalog import LEARNERS
 
-
-def _exists(name):
-    try:
-        return hasattr(rw, name)
-    except ImportError:
-        return False
-
-
-CLASSIFIERS = [entry.classifier for entry in LEARNERS.values() if _exists(entry.classifier)]
-REGRESSORS = [entry.regressor for entry in LEARNERS.values() if entry.regressor and _exists(entry.regressor)]
+CLASSIFIERS = [entry.classifier for entry in LEARNERS.values()]
+REGRESSORS = [entry.regressor for entry in LEARNERS.values() if entry.regressor]
 
 
 def family(*names):
-    return [
-        entry.classifier for entry in LEARNERS.values() if entry.family in names and entry.classifier in CLASSIFIERS
-    ]
+    return [entry.classifier for entry in LEARNERS.values() if entry.family in names]
 
 
 def quick(name, **settings):

@@ -56,7 +56,9 @@ def _cross_validate(
     survey, alphas = table.survey, np.unique(np.append(limits, 0))
     typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.finfo(np.float64).max)
     is_small = survey.n_rows * len(survey.schema.columns) <= MOST_CELLS_DEALT_AS_IN_MEMORY
-    dealt = table.client.submit(lambda data: cart._deal(data, plan)[0], table.whole, pure=False) if is_small else None
+    dealt = (
+        table.client.submit(lambda data: cart.deal_units(data, plan)[0], table.whole, pure=False) if is_small else None
+    )
     weighings: Any = [partial(_kept, plan, fold) for fold in range(plan.n_folds)]
     trees = grow_trees(shards, settings, weighings, [dealt] * len(shards.futures))
     held = table.client.submit(lambda: trees, pure=False)
@@ -92,7 +94,7 @@ def _kept(plan: cart.Validation, fold: int, block: Block, dealt: Longs | None) -
 def _losses(plan: Any, alphas: Floats, data: Dataset, first_row: int, trees: list[Tree], dealt: Any) -> Floats:
     held = (_held(plan, fold, data.weights, first_row, dealt) for fold in range(plan.n_folds))
     losses = [
-        cart._losses_along_path(tree, data, weights, alphas)
+        cart.losses_along_path(tree, data, weights, alphas)
         for tree, weights in zip(trees, held, strict=True)
         if tree.totals[0].any()
     ]

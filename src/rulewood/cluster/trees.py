@@ -12,8 +12,8 @@ from rulewood.cluster.recipes import Targets, Weigh, as_given
 from rulewood.cluster.routing import Router, branch_for
 from rulewood.cluster.shards import Shard, Shards
 from rulewood.cluster.tallying import COLUMN_MASK, Replies
-from rulewood.learn.trees.binary_splits import _note_subset, best_cut
-from rulewood.learn.trees.gain_splits import SMALL, _cut_gain, _levels_gain
+from rulewood.learn.trees.binary_splits import best_cut, note_subset
+from rulewood.learn.trees.gain_splits import SMALL, cut_gain, levels_gain
 from rulewood.learn.trees.grower import Grown, with_room
 from rulewood.learn.trees.state import (
     CART,
@@ -215,9 +215,9 @@ def _search(
             tolerance, bar = 1e-11 * (weight if table.n_classes else sapling.totals[node, 2]), max(bar, -weight)
             if settings.method != CART:
                 if n_levels:
-                    gain = _levels_gain(table, settings, column, rows, 0, size, width, work)[0]
+                    gain = levels_gain(table, settings, column, rows, 0, size, width, work)[0]
                 else:
-                    gain = _cut_gain(table, settings, column, line, 0, size, width, work)[0]
+                    gain = cut_gain(table, settings, column, line, 0, size, width, work)[0]
                 if gain >= 0 and gain > bar:
                     _note_cut(line, 0 if n_levels else work.place[column], HEAVIEST, record)
                     best, bar, record["n_branches"] = run, gain + 1e-10 * weight, n_levels if n_levels else 2
@@ -226,7 +226,7 @@ def _search(
                 n_left, gain = best_subset(work, n_slots, criterion, width, table.n_log_n, least, bar, tolerance)
                 if n_left:
                     best, bar = run, gain + tolerance
-                    _note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
+                    note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
             else:
                 place, gain, missing = best_cut(table, line, 0, size, work, criterion, width, least, bar, tolerance)
                 if place >= 0:

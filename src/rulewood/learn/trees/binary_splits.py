@@ -48,7 +48,7 @@ def choose_binary(
             n_left, gain = best_subset(work, n_slots, criterion, width, table.n_log_n, least, bar, tolerance)
             if n_left:
                 record["column"], bar = column, gain + tolerance
-                _note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
+                note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
             continue
         line = arena.lines[table.line_of[column]]
         if (line[start] ^ line[stop - 1]) > ROW:
@@ -93,7 +93,7 @@ def best_cut(
 
 
 @kernel
-def _note_subset(
+def note_subset(
     work: Work, n_slots: int, n_left: int, n_levels: int, criterion: int, width: int, sapling: Sapling, node: int
 ) -> None:
     """Record that the first ``n_left`` slots of ``work.order`` part from the rest. Branch 0 has the lowest level."""

@@ -96,7 +96,7 @@ def _cross_validate(
     """The path (alpha, leaves, cross-validated error and its standard error), and the alpha to use."""
     alphas = np.unique(np.append(limits, 0))
     typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.finfo(np.float64).max)
-    first_unit, units = _deal(data, plan)
+    first_unit, units = deal_units(data, plan)
     in_turn = data.values.size > _CELLS_FOR_FOLDS_IN_TURN
 
     def losses(fold: int) -> Floats:
@@ -105,7 +105,7 @@ def _cross_validate(
         sums = np.zeros((2, len(typical)))
         if held.any() and kept.any():
             tree = at_midpoints(grow(data, settings, n_jobs if in_turn else 1, kept), data.schema)
-            sums = _losses_along_path(tree, data, held, typical)
+            sums = losses_along_path(tree, data, held, typical)
         advance(1)
         return sums
 
@@ -119,7 +119,7 @@ def _cross_validate(
     return np.column_stack([alphas, leaves, mean, spread]), float(alphas[chosen])
 
 
-def _deal(data: Dataset, plan: Validation) -> tuple[Longs, Longs]:
+def deal_units(data: Dataset, plan: Validation) -> tuple[Longs, Longs]:
     """Each row's first unit and number of units; unit k goes to fold k modulo the number of folds.
 
     Rows are dealt by class in an order drawn from their contents, and a whole weight is that many units. So the order
@@ -145,7 +145,7 @@ def _hash_rows(values: Floats, bits: Words, columns: Ints, hashes: Words) -> Non
             hashes[row] = mixed ^ mixed >> np.uint64(29)
 
 
-def _losses_along_path(tree: Tree, data: Dataset, held: Floats, alphas: Floats) -> Floats:
+def losses_along_path(tree: Tree, data: Dataset, held: Floats, alphas: Floats) -> Floats:
     """The held-out rows' weighted loss, and squared loss, when the tree is pruned at each alpha."""
     regression = data.schema.is_regression
     answers = tree.totals[:, 1].copy() if regression else tree.totals.argmax(axis=1).astype(np.float64)

@@ -25,9 +25,9 @@ def choose_by_gain(
     gain_sum, n_in_mean = 0.0, 0
     for column in table.columns:
         if table.line_of[column] < 0:
-            gain, parts = _levels_gain(table, settings, column, rows, start, stop, width, work)
+            gain, parts = levels_gain(table, settings, column, rows, start, stop, width, work)
         else:
-            gain, parts = _cut_gain(
+            gain, parts = cut_gain(
                 table, settings, column, arena.lines[table.line_of[column]], start, stop, width, work
             )
         split_information = x_log_x(weight, table.n_log_n) - parts
@@ -61,7 +61,7 @@ def note_cut(table: Table, arena: Arena, start: int, place: int, record: Any) ->
 
 
 @kernel
-def _levels_gain(
+def levels_gain(
     table: Table, settings: Settings, column: int, rows: Longs, start: int, stop: int, width: int, work: Work
 ) -> tuple[float, float]:
     """The gain times the node's weight, or -1 if the test is not valid; and the sum of w lg w over its parts."""
@@ -85,7 +85,7 @@ def _levels_gain(
 
 
 @kernel
-def _cut_gain(
+def cut_gain(
     table: Table, settings: Settings, column: int, line: Longs, start: int, stop: int, width: int, work: Work
 ) -> tuple[float, float]:
     if (line[start] ^ line[stop - 1]) <= ROW:
