@@ -41,6 +41,13 @@ def test_a_cut_between_days_prints_as_a_date():
     assert model.rules()["rule"].to_list() == ["x <= 2024-03-01", "x > 2024-03-01"]
 
 
+def test_a_cut_beyond_the_calendar_prints_as_its_day_number():
+    X, y = split_pair(4_000_000, 6_000_000)
+    model = rw.CARTClassifier().fit(X.cast(pl.Date), y)
+    assert model.rules()["rule"][0] == "x <= 5000000"
+    assert "5000000" in model.to_sql()
+
+
 def test_a_large_tree_is_cut_to_fit_and_says_so():
     text = rw.CARTClassifier(prune=False).fit(*mixed_table(0)).describe(max_lines=12)
     assert len(text.splitlines()) <= 17

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from rulewood.models.condition import Condition
-from rulewood.table.moments import moment_text
+from rulewood.table.moments import is_printable, moment_text
 from rulewood.table.schema import Column, Schema
 
 KEYWORD = r"(?<!\S)(?:IF|AND|OR|THEN|ELSE|is|in|or|not)(?!\S)"
@@ -33,7 +33,7 @@ def value_text(value: float, column: Column) -> str:
         return "missing"
     if column.is_category:
         return level_label(column.levels[int(value)])
-    if column.kind != "number" and math.isfinite(value):
+    if column.kind != "number" and math.isfinite(value) and is_printable(value, column.kind, column.time_zone):
         return moment_text(value, column.kind, column.time_zone)
     return number_text(value)
 
