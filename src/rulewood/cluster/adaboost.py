@@ -11,7 +11,7 @@ from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import resampled
 from rulewood.cluster.routing import Router
 from rulewood.cluster.shards import Block, Shard, Shards
-from rulewood.learn.ensembles.adaboost import MOST_DRAWS, Plan
+from rulewood.learn.ensembles.adaboost import LIGHTEST, Plan
 from rulewood.learn.ensembles.bin_trees import as_forest
 from rulewood.learn.ensembles.draws import member_seeds
 from rulewood.learn.ensembles.folding import fold
@@ -20,8 +20,6 @@ from rulewood.models.decision import decide
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import notice
-
-_LIGHTEST = 1e-30
 
 
 class _Judge(NamedTuple):
@@ -62,7 +60,7 @@ def _error(judge: _Judge, shard: Shard, state: Floats | None) -> Floats:
 
 
 def _reweighted(judge: _Judge, vote: float, scale: float, shard: Shard, state: Floats | None) -> Floats:
-    return np.maximum(_weights(shard, state) * scale * np.exp(vote * (judge.losses(shard) - 1)), _LIGHTEST)
+    return np.maximum(_weights(shard, state) * scale * np.exp(vote * (judge.losses(shard) - 1)), LIGHTEST)
 
 
 def _next_total(judge: _Judge, vote: float, shard: Shard, state: Floats | None) -> float:
@@ -87,17 +85,15 @@ def _round(shards: Shards, rules: Any, plan: Plan, seed: int, states: Any) -> tu
 def learn_adaboost(estimator: Any, table: Partitions) -> Learned:
     survey, shards, plan = table.survey, Shards(table), estimator.plan()
     rules, states = estimator.tree_rules(len(survey.usable)), None
-    n_rivals = max(1, int(np.count_nonzero(survey.totals)) - 1) if plan.algorithm == "samme" else 1
     kept: list[tuple[Learned, float, float]] = []
     failed: list[tuple[Learned, float, float]] = []
     with progress.task("Boosting", plan.n_rounds) as advance:
-        while len(kept) < plan.n_rounds and len(failed) < (MOST_DRAWS if plan.algorithm == "textbook" else 1):
+        while plan.goes_on(len(kept), len(failed)):
             seed = member_seeds([plan.seed, len(kept), len(failed)], 1)[0]
             member, judge, error = _round(shards, rules, plan, seed, states)
-            if error >= n_rivals / (n_rivals + 1) - 1e-12:
+            if (vote := plan.vote(error, survey.totals, survey.weight)) is None:
                 failed.append((member, error, 1.0))
                 continue
-            vote = plan.learning_rate * math.log(n_rivals * ((1 - error) / error if error else 2 * survey.weight))
             kept, failed = [*kept, (member, error, vote)], []
             if not error:
                 break

@@ -16,8 +16,9 @@ from rulewood.cluster.routing import Router
 from rulewood.cluster.shards import Block, Shard, Shards
 from rulewood.cluster.survey import Survey
 from rulewood.estimators.checks import seed_of
-from rulewood.learn.ensembles.best_first import BoostingRules
+from rulewood.learn.ensembles.best_first import LARGEST_STEP, BoostingRules
 from rulewood.learn.ensembles.bin_trees import as_forest
+from rulewood.learn.ensembles.early_stopping import ROUNDS_AT_A_TIME, ROWS_TO_SPARE_A_TENTH
 from rulewood.learn.ensembles.gradient_boosting import starting_scores
 from rulewood.learn.ensembles.histograms import Units
 from rulewood.learn.ensembles.losses import (
@@ -34,11 +35,8 @@ from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import kernel
 
-_LARGEST_STEP = 10.0
-_ROUNDS_AT_A_TIME = 10
 _WATCHED_ROWS = 2_000
 _FEWEST_ROWS_TO_HOLD_OUT = 200
-_ROWS_TO_SPARE_A_TENTH = 50_000
 _LEAST_GAIN = 1e-5
 
 
@@ -177,7 +175,7 @@ class _BestFirstDraft(BinaryDraft):
         child[self.chosen] = 1 + 2 * np.arange(len(self.chosen))
         nodes, routes = self.nodes[kept], self.routes[kept]
         nodes["child"] = routes["child"] = child[kept]
-        nodes["value"][1:] = self.plan.learning_rate * self._values(kept[1:]).clip(-_LARGEST_STEP, _LARGEST_STEP)
+        nodes["value"][1:] = self.plan.learning_rate * self._values(kept[1:]).clip(-LARGEST_STEP, LARGEST_STEP)
         return nodes, routes
 
 
@@ -236,7 +234,7 @@ def learn_boosting(estimator: Any, table: Partitions) -> Learned:
     if stops and survey.n_rows < _FEWEST_ROWS_TO_HOLD_OUT:
         n_rounds = min(n_rounds, 100)
     elif stops:
-        is_large = survey.n_rows >= _ROWS_TO_SPARE_A_TENTH
+        is_large = survey.n_rows >= ROWS_TO_SPARE_A_TENTH
         probe = new_booster(0.9 if is_large else 0.8)
         record["validation_losses"], best = _probe(probe, n_rounds, estimator.n_iter_no_change)
         if is_large:
@@ -253,7 +251,7 @@ def learn_boosting(estimator: Any, table: Partitions) -> Learned:
 def _probe(probe: _Booster, n_rounds: int, patience: int) -> tuple[Floats, int]:
     with progress.task("Choosing the number of rounds", n_rounds) as advance:
         while True:
-            probe.run(min(_ROUNDS_AT_A_TIME, n_rounds - len(probe.rounds)), advance)
+            probe.run(min(ROUNDS_AT_A_TIME, n_rounds - len(probe.rounds)), advance)
             losses = probe.losses(held=True)
             price = _LEAST_GAIN * (losses[0] if probe.survey.schema.classes else losses.min())
             best = 1 + int(np.argmin(losses + np.arange(len(losses)) * price))

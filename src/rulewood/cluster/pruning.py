@@ -53,8 +53,7 @@ def learn_cart(estimator: Any, table: Partitions) -> Learned:
 def _cross_validate(
     table: Partitions, shards: Shards, settings: Settings, limits: Floats, plan: cart.Validation
 ) -> tuple[Floats, float]:
-    survey, alphas = table.survey, np.unique(np.append(limits, 0))
-    typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.finfo(np.float64).max)
+    survey = table.survey
     is_small = survey.n_rows * len(survey.schema.columns) <= MOST_CELLS_DEALT_AS_IN_MEMORY
     dealt = (
         table.client.submit(lambda data: cart.deal_units(data, plan)[0], table.whole, pure=False) if is_small else None
@@ -62,12 +61,8 @@ def _cross_validate(
     weighings: Any = [partial(_kept, plan, fold) for fold in range(plan.n_folds)]
     trees = grow_trees(shards, settings, weighings, [dealt] * len(shards.futures))
     held = table.client.submit(lambda: trees, pure=False)
-    mean, mean_square = table.total(partial(_losses, plan, typical), held, dealt) / survey.weight
-    spread = np.sqrt((mean_square - mean * mean).clip(0) / survey.weight)
-    best = int(mean.argmin())
-    chosen = np.flatnonzero(mean <= mean[best] + 1e-10 * mean[-1] + plan.standard_errors * spread[best])[-1]
-    leaves = 1 + len(limits) - np.searchsorted(np.sort(limits), alphas, side="right")
-    return np.column_stack([alphas, leaves, mean, spread]), float(alphas[chosen])
+    losses = table.total(partial(_losses, plan, cart.typical_alphas(limits)), held, dealt)
+    return cart.choose_alpha(limits, losses, survey.weight, plan)
 
 
 def _held(plan: cart.Validation, fold: int, weights: Floats, first_row: int, dealt: Longs | None) -> Floats:

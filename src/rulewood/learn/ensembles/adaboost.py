@@ -26,7 +26,7 @@ from rulewood.table.binning import binned
 from rulewood.table.dataset import Dataset
 
 MOST_DRAWS = 10
-_LIGHTEST = 1e-30
+LIGHTEST = 1e-30
 _ROUNDING = 1e-12
 
 Fit: TypeAlias = Callable[[Floats, int], tuple[Learned, NDArray[Any]]]
@@ -43,6 +43,17 @@ class Plan(NamedTuple):
     @property
     def resamples(self) -> bool:
         return self.algorithm not in ("samme", "m1")
+
+    def goes_on(self, n_kept: int, n_failed: int) -> bool:
+        return n_kept < self.n_rounds and n_failed < (MOST_DRAWS if self.algorithm == "textbook" else 1)
+
+    def vote(self, error: float, class_totals: Floats, total: float) -> float | None:
+        """A member's vote, or None if it is no better than chance."""
+        n_rivals = max(1, int(np.count_nonzero(class_totals)) - 1) if self.algorithm == "samme" else 1
+        if error >= n_rivals / (n_rivals + 1) - _ROUNDING:
+            return None
+        odds = (1 - error) / error if error else 2 * total  # Without errors, as if half a row were wrong.
+        return self.learning_rate * math.log(n_rivals * odds)
 
 
 class Round(NamedTuple):
@@ -67,8 +78,8 @@ def rounds(data: Dataset, fit: Fit, plan: Plan, excused: Flags | None = None) ->
     Rows that are ``excused`` never count as wrong.
     """
     weights, total, n_kept, n_failed = data.weights, data.weights.sum(), 0, 0
-    n_rivals = max(1, int(np.count_nonzero(data.class_totals)) - 1) if plan.algorithm == "samme" else 1
-    while n_kept < plan.n_rounds and n_failed < (MOST_DRAWS if plan.algorithm == "textbook" else 1):
+    class_totals = data.class_totals if plan.algorithm == "samme" else np.empty(0)
+    while plan.goes_on(n_kept, n_failed):
         checkpoint()
         seed = member_seeds([plan.seed, n_kept, n_failed], 1)[0]
         sample = draw_by_weight(weights, seed) if plan.resamples else None
@@ -77,12 +88,10 @@ def rounds(data: Dataset, fit: Fit, plan: Plan, excused: Flags | None = None) ->
         if excused is not None:
             losses[excused] = False
         error = _weighted_sum(weights, losses) / total
-        if error >= n_rivals / (n_rivals + 1) - _ROUNDING:
+        if (vote := plan.vote(error, class_totals, total)) is None:
             yield Round(weights, sample, member, predictions, losses, error, 0.0, weights)
             n_failed += 1
             continue
-        odds = (1 - error) / error if error else 2 * total  # Without errors, as if half a row were wrong.
-        vote = plan.learning_rate * math.log(n_rivals * odds)
         next_weights = _reweighted(weights, losses, error, vote) if error else weights
         yield Round(weights, sample, member, predictions, losses, error, vote, next_weights)
         if not error:
@@ -119,13 +128,13 @@ def _reweighted(weights: Floats, losses: NDArray[Any], error: float, vote: float
         _scale_by_outcome(weights, losses, scale * math.exp(-vote), scale, scaled := np.empty(len(weights)))
         return scaled
     scaled = weights * np.exp(vote * (losses - losses.max()))
-    return np.maximum(scaled * (weights.sum() / scaled.sum()), _LIGHTEST)
+    return np.maximum(scaled * (weights.sum() / scaled.sum()), LIGHTEST)
 
 
 @kernel
 def _scale_by_outcome(weights: Floats, is_wrong: Flags, if_right: float, if_wrong: float, out: Floats) -> None:
     for row in range(weights.size):
-        out[row] = max(weights[row] * (if_wrong if is_wrong[row] else if_right), _LIGHTEST)
+        out[row] = max(weights[row] * (if_wrong if is_wrong[row] else if_right), LIGHTEST)
 
 
 @kernel

@@ -41,7 +41,7 @@ _NONE = -1
 _GROUP = 16
 _SPARE_SLOTS = 2  # For siblings whose histograms there is no room to keep.
 _POOL_BYTES = 2**29
-_LARGEST_STEP = 10.0
+LARGEST_STEP = 10.0
 _TASKS_BETWEEN_CHECKPOINTS = 5_000
 
 
@@ -220,7 +220,7 @@ def _plan_next(shop: Workshop) -> None:
         job.phase = _END
         for node in range(job.n_nodes):
             value = leaf_value(nodes[node].gradient, nodes[node].mass, nodes[node], search) if node else 0.0
-            nodes[node].value = job.learning_rate * min(max(value, -_LARGEST_STEP), _LARGEST_STEP)
+            nodes[node].value = job.learning_rate * min(max(value, -LARGEST_STEP), LARGEST_STEP)
         return
     parent, first = nodes[best], job.n_nodes
     left, right = nodes[first], nodes[first + 1]

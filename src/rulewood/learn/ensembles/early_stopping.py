@@ -15,9 +15,9 @@ from rulewood.table.dataset import Dataset
 _N_FOLDS = 5
 _ENOUGH_HELD_ROWS = 1_500
 _FEWEST_ROWS = 20
-_ROWS_TO_SPARE_A_TENTH = 50_000
+ROWS_TO_SPARE_A_TENTH = 50_000
 _ROUNDS_WITHOUT_A_TEST = 100
-_ROUNDS_AT_A_TIME = 10
+ROUNDS_AT_A_TIME = 10
 _LEAST_GAIN = 3e-5
 
 
@@ -35,7 +35,7 @@ def learn_boosting(
         probes = [Booster(data, loss, rules, seed, held, n_jobs if len(folds) == 1 else 1) for held in folds]
         losses, best = _probe(probes, n_rounds, patience, n_jobs)
         record["validation_losses"] = losses
-        if data.n_rows >= _ROWS_TO_SPARE_A_TENTH:
+        if data.n_rows >= ROWS_TO_SPARE_A_TENTH:
             shape, learned = probes[0].result(best)
             return Learned(shape, learned | record)
         del probes
@@ -52,7 +52,7 @@ def _held_out(data: Dataset, seed: int) -> list[Flags]:
     spare = np.bincount(data.y)[data.y] > 1 if data.n_classes else np.ones(data.n_rows, dtype=np.bool_)
     if np.count_nonzero(spare) < _FEWEST_ROWS:
         return []
-    n_folds = 10 if data.n_rows >= _ROWS_TO_SPARE_A_TENTH else _N_FOLDS
+    n_folds = 10 if data.n_rows >= ROWS_TO_SPARE_A_TENTH else _N_FOLDS
     folds = data.folds(n_folds, seed)
     n_probes = min(n_folds, math.ceil(_ENOUGH_HELD_ROWS * n_folds / data.n_rows))
     return [held for fold in range(n_probes) if (held := spare & (folds == fold)).any()]
@@ -63,7 +63,7 @@ def _probe(probes: list[Booster], n_rounds: int, patience: int, n_jobs: int | No
     rows = np.concatenate([probe.held for probe in probes])
     with progress.task("Choosing the number of rounds", n_rounds * len(probes)) as advance:
         while True:
-            step = min(_ROUNDS_AT_A_TIME, n_rounds - probes[0].n_rounds)
+            step = min(ROUNDS_AT_A_TIME, n_rounds - probes[0].n_rounds)
             parallel_map(lambda probe: probe.run(step, advance), probes, n_jobs)  # noqa: B023
             losses = probes[0].mean_losses(np.sum([probe.held_losses for probe in probes], axis=0), rows)
             # Each round must pay for itself, or a table that is already fitted perfectly would never stop.

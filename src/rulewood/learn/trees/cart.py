@@ -93,9 +93,7 @@ def _meld(heaps: Ints, limits: Floats, first: int, second: int) -> int:
 def _cross_validate(
     data: Dataset, settings: Settings, limits: Floats, plan: Validation, n_jobs: int | None
 ) -> tuple[Floats, float]:
-    """The path (alpha, leaves, cross-validated error and its standard error), and the alpha to use."""
-    alphas = np.unique(np.append(limits, 0))
-    typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.finfo(np.float64).max)
+    typical = typical_alphas(limits)
     first_unit, units = deal_units(data, plan)
     in_turn = data.values.size > _CELLS_FOR_FOLDS_IN_TURN
 
@@ -111,8 +109,24 @@ def _cross_validate(
 
     with progress.task("Choosing how far to prune", plan.n_folds) as advance:
         by_fold = parallel_map(losses, range(plan.n_folds), 1 if in_turn else n_jobs)
-    mean, mean_square = np.sum(by_fold, axis=0) / data.weights.sum()
-    spread = np.sqrt((mean_square - mean * mean).clip(0) / data.weights.sum())
+    return choose_alpha(limits, np.sum(by_fold, axis=0), data.weights.sum(), plan)
+
+
+def _path_alphas(limits: Floats) -> Floats:
+    return np.unique(np.append(limits, 0))
+
+
+def typical_alphas(limits: Floats) -> Floats:
+    """For each subtree on the path, an alpha in the middle of its range: where the folds' trees are pruned."""
+    alphas = _path_alphas(limits)
+    return np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.finfo(np.float64).max)
+
+
+def choose_alpha(limits: Floats, losses: Floats, weight: float, plan: Validation) -> tuple[Floats, float]:
+    """From the folds' summed losses: the path (alpha, leaves, error and its standard error), and the alpha to use."""
+    alphas = _path_alphas(limits)
+    mean, mean_square = losses / weight
+    spread = np.sqrt((mean_square - mean * mean).clip(0) / weight)
     best = int(mean.argmin())
     chosen = np.flatnonzero(mean <= mean[best] + 1e-10 * mean[-1] + plan.standard_errors * spread[best])[-1]
     leaves = 1 + len(limits) - np.searchsorted(np.sort(limits), alphas, side="right")
