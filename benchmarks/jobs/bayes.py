@@ -9,7 +9,7 @@ from benchmarks.harness import AccuracyRow, SpeedRow, fitting, scoring
 from benchmarks.peers import weka
 
 _gaussian = partial(rw.NaiveBayesClassifier, numeric="gaussian")
-_WEKA_TAN = ("weka.classifiers.bayes.BayesNet", "-D", "-Q", "weka.classifiers.bayes.net.search.local.TAN")
+WEKA_TAN = ("weka.classifiers.bayes.BayesNet", "-D", "-Q", "weka.classifiers.bayes.net.search.local.TAN")
 _BOTH = ("dense", "flights")
 
 ACCURACY = [
@@ -26,7 +26,7 @@ SPEED = [
     SpeedRow("gaussian-nb", ("dense", "letter", "wide", "small"), fitting(_gaussian), {"sklearn": fitting(GaussianNB)}),
     SpeedRow("gaussian-nb-scoring", ("dense", "letter"), scoring(_gaussian), {"sklearn": scoring(GaussianNB)}),
     SpeedRow("naive-bayes", _BOTH, fitting(rw.NaiveBayesClassifier), {}),
-    SpeedRow("tan", _BOTH, fitting(rw.TANClassifier), {"weka": weka(*_WEKA_TAN)}),
+    SpeedRow("tan", _BOTH, fitting(rw.TANClassifier), {"weka": weka(*WEKA_TAN)}),
     SpeedRow("aode", _BOTH, fitting(rw.AODEClassifier), {}),
     SpeedRow("kdb", _BOTH, fitting(rw.KDBClassifier), {}),
     SpeedRow("bayes-net", _BOTH, fitting(rw.BayesNetClassifier), {}),

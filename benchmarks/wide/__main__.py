@@ -1,0 +1,3 @@
+from benchmarks.wide.timing import main
+
+main()
