@@ -7,6 +7,7 @@ from rulewood.estimators.catalog import LEARNERS
 
 CLASSIFIERS = [entry.classifier for entry in LEARNERS.values()]
 REGRESSORS = [entry.regressor for entry in LEARNERS.values() if entry.regressor]
+ESTIMATORS = CLASSIFIERS + REGRESSORS
 
 
 def family(*names):

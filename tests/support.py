@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,11 @@ def buys_computer():
 def split_pair(low, high, n_low=60, n_high=60):
     """One column, x: ``low`` in the rows of class a and ``high`` in those of class b."""
     return pl.DataFrame({"x": [low] * n_low + [high] * n_high}), np.array(["a"] * n_low + ["b"] * n_high)
+
+
+def exclusive_or(levels="pq"):
+    rows = list(product(levels, repeat=2)) * 30
+    return pl.DataFrame(rows, schema=["u", "v"], orient="row"), np.array(["ab"[u != v] for u, v in rows])
 
 
 def mixed_table(seed, n_rows=300, n_classes=3, gaps=0.1):

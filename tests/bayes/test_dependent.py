@@ -12,7 +12,7 @@ from rulewood.learn.bayes import kdb, search
 from rulewood.learn.bayes.counting import Rows, Source
 from rulewood.learn.bayes.tables import Node, Smoothing, count_nodes, estimate
 from tests.bayes.oracles import by_enumeration, by_plan, entropy, random_network
-from tests.support import AWKWARD, mixed_table, reloaded
+from tests.support import AWKWARD, exclusive_or, mixed_table, reloaded
 
 LEARNERS = [rw.TANClassifier, rw.AODEClassifier, rw.KDBClassifier, rw.BayesNetClassifier]
 LOOPY = [
@@ -24,11 +24,6 @@ LOOPY = [
     ("size", "flag"),
     ("flag", "day"),
 ]
-
-
-def exclusive_or(levels="pq"):
-    rows = list(product(levels, repeat=2)) * 30
-    return pl.DataFrame(rows, schema=["u", "v"], orient="row"), np.array(["ab"[u != v] for u, v in rows])
 
 
 def chained(seed, n_rows=1500, n_columns=6):
@@ -66,16 +61,6 @@ def test_gaps_are_summed_out_exactly(model, tmp_path):
     network, values = model.model_.shape, model.model_.encode(X).values
     assert_allclose(model.predict_proba(X), [by_enumeration(network, row) for row in values.T], rtol=1e-9)
     assert_allclose(model.predict_proba(X), [by_plan(network, row) for row in values.T], rtol=1e-9)
-
-
-@pytest.mark.parametrize("levels", ["pq", (0, 1)])
-def test_exclusive_or(levels):
-    X, y = exclusive_or(levels)
-    assert_allclose(rw.NaiveBayesClassifier().fit(X, y).predict_proba(X), 0.5)
-    for model in (learner().fit(X, y) for learner in LEARNERS):
-        assert model.score(X, y) == 1
-        assert_allclose(model.predict_proba({"u": [None, levels[0]], "v": [levels[1], None]}), 0.5)
-    assert_allclose(rw.TANClassifier().fit(X, y).predict_proba(X).max(axis=1), 31 / 32)
 
 
 @pytest.mark.parametrize("seed", range(3))

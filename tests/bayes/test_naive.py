@@ -8,7 +8,7 @@ from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
 import rulewood as rw
 from rulewood.learn.bayes import streaming
-from tests.support import buys_computer, mixed_table, reloaded, split_pair
+from tests.support import buys_computer, mixed_table, reloaded
 
 TEXTBOOK_ROW = [{"age": "<=30", "income": "medium", "student": "yes", "credit_rating": "fair"}]
 NUMERIC = ["binned", "gaussian", "kernel"]
@@ -63,63 +63,11 @@ def test_kernel_density_is_a_normal_at_each_row():
     assert_allclose(ours, densities / densities.sum(axis=1, keepdims=True), rtol=1e-9)
 
 
-@pytest.mark.parametrize("n_gaps", [0, 1])
-def test_smoothing_by_hand(n_gaps):
-    X, y = {"x": [*"ppqqqq"] + [None, None] * n_gaps}, [*"aaabbb", *"ab" * n_gaps]
-    with pytest.warns(rw.RulewoodWarning, match="unseen"):
-        shares = rw.NaiveBayesClassifier().fit(X, y).predict_proba({"x": ["p", "q", None, "new"]})
-    assert_allclose(shares[:, 0], [0.75, 1 / 3, 0.5, 0.5])
-
-
 def test_a_row_that_rules_out_every_class_gets_the_prior():
     model = rw.NaiveBayesClassifier(alpha=0).fit({"u": [*"pqq"], "v": [*"pqq"]}, [*"abb"])
     rows = {"u": ["p", "p"], "v": ["q", "p"]}
     assert_allclose(model.predict_proba(rows), [[1 / 3, 2 / 3], [1, 0]])
     assert_allclose(np.exp(model.predict_log_proba(rows)), [[1 / 3, 2 / 3], [1, 0]])
-
-
-@pytest.mark.parametrize("numeric", ["gaussian", "kernel"])
-def test_zero_variance(numeric):
-    model = rw.NaiveBayesClassifier(numeric=numeric)
-    assert_allclose(model.fit(*split_pair(5, 5, 40, 80)).predict_proba({"x": [5, 1e9]}), [[1 / 3, 2 / 3]] * 2)
-    model.fit({"x": [0] * 60 + [4, 5, 6] * 20}, ["a"] * 60 + ["b"] * 60)
-    assert model.predict({"x": [0, 0.01, 5]}).tolist() == ["a", "a", "b"]
-
-
-@pytest.mark.parametrize("scales", [(1e-9, 1), (1e200, 1e-200)])
-def test_mixed_scales(scales):
-    rng, y = np.random.default_rng(0), np.arange(120) % 2
-    X = np.column_stack([y + rng.normal(0, 0.01, 120), rng.normal(0, 1e9, 120)])
-    plain, scaled = (rw.NaiveBayesClassifier(numeric="gaussian").fit(table, y) for table in (X, X * scales))
-    assert plain.score(X, y) == 1
-    assert_allclose(scaled.predict_log_proba(X * scales), plain.predict_log_proba(X), rtol=1e-8, atol=1e-9)
-
-
-@pytest.mark.parametrize("numeric", NUMERIC)
-@pytest.mark.parametrize(
-    "pair", [(2**24, 2**24 + 1), (1 + 2**-52, 1 + 2**-51), (1e-300, 2e-300), (1e308, 1.7e308), (-1e308, 1e308)]
-)
-def test_extreme_numbers(numeric, pair, tmp_path):
-    X, y = split_pair(*pair)
-    model = reloaded(rw.NaiveBayesClassifier(numeric=numeric).fit(X, y), tmp_path)
-    assert model.score(X, y) == 1
-    assert "nan" not in model.describe()
-
-
-@pytest.mark.parametrize("numeric", ["gaussian", "kernel"])
-def test_infinity_has_no_density(numeric):
-    model = rw.NaiveBayesClassifier(numeric=numeric)
-    with pytest.raises(rw.DataError, match=r"'x' holds inf.*binned"):
-        model.fit(*split_pair(1.0, np.inf))
-    with pytest.raises(rw.DataError, match=r"'x' holds -inf.*binned"):
-        model.fit(*split_pair(1.0, 2.0)).predict({"x": [1, -np.inf]})
-
-
-def test_two_thousand_columns_stay_in_log_space():
-    X = np.repeat(np.array([*"pppqqqqp"])[:, None], 2000, axis=1)
-    model = rw.NaiveBayesClassifier().fit(X, [*"aaaabbbb"])
-    assert_allclose(model.predict_proba([["p"] * 1001 + ["q"] * 999]), [[0.8, 0.2]])
-    assert_allclose(model.predict_log_proba([["p"] * 2000])[0, 1], -1386.294, atol=1e-3)
 
 
 def _in_batches(model, X, y, size, weights=None):

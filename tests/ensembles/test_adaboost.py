@@ -1,5 +1,4 @@
 import numpy as np
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import AdaBoostClassifier
@@ -7,44 +6,13 @@ from sklearn.tree import DecisionTreeClassifier
 
 import rulewood as rw
 from rulewood.learn.ensembles import adaboost
-from tests.support import mixed_table, reloaded, split_pair
+from tests.support import mixed_table, reloaded
 
 STUMPS = [
     rw.CARTClassifier(max_depth=1, prune=False),
     rw.CARTClassifier(max_depth=1),
     DecisionTreeClassifier(max_depth=1),
 ]
-ALGORITHMS = ["samme", "m1", "textbook"]
-
-
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("base", [None, *STUMPS])
-def test_a_perfect_first_round_ends_boosting(base, algorithm):
-    X, y = split_pair(1, 2)
-    model = rw.AdaBoostClassifier(estimator=base, algorithm=algorithm).fit(X, y)
-    assert model.n_estimators_ == 1 and 0 < model.estimator_weights_[0] < np.inf
-    assert model.score(X, y) == 1
-
-
-@pytest.mark.parametrize("base", STUMPS)
-def test_a_useless_first_round_gives_a_usable_model_and_says_why(base):
-    X = pl.DataFrame({"u": ["p", "p", "q", "q"] * 30, "v": ["p", "q"] * 60})
-    with pytest.warns(rw.RulewoodWarning, match="deeper trees"):
-        model = rw.AdaBoostClassifier(estimator=base).fit(X, ["a", "b", "b", "a"] * 30)
-    assert_allclose(model.predict_proba(X), 0.5)
-
-
-@pytest.mark.parametrize("algorithm", ["samme", "m1"])
-@pytest.mark.parametrize("base", STUMPS[:2])
-def test_boosting_by_hand(base, algorithm):
-    X, y = np.arange(1.0, 9)[:, None], list("aaaabbba")
-    model = rw.AdaBoostClassifier(estimator=base, n_estimators=1_000, algorithm=algorithm).fit(X, y)
-    assert model.estimator_errors_[0] == pytest.approx(1 / 8)
-    assert model.estimator_weights_[0] == pytest.approx(np.log(7))
-    assert np.isfinite(model.estimator_weights_).all() and model.score(X, y) == 1
-    first = next(model.rounds(model.encode(X, y)))
-    assert first.member.shape.splits.threshold.tolist() == [4.5]
-    assert_allclose(first.next_weights / 8, [1 / 14] * 7 + [1 / 2])
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

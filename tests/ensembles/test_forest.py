@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import polars as pl
 import pytest
@@ -10,7 +8,7 @@ import rulewood as rw
 from rulewood.models import binned_walk, walk
 from rulewood.models.members import tree_at
 from rulewood.models.walk import LEAF
-from tests.support import mixed_table, reloaded
+from tests.support import mixed_table
 
 ONE_FULL_TREE = {"n_estimators": 1, "bootstrap": False, "max_features": None}
 
@@ -77,20 +75,6 @@ def test_node_weights_are_those_of_the_rows_that_the_saved_tests_send_there(n_cl
             assert_allclose(tree.values[tree.child[leaf]] * 3, shares)
 
 
-def test_out_of_bag_score_leaves_out_rows_that_every_tree_drew():
-    X, y = mixed_table(2)
-    model = rw.RandomForestClassifier(n_estimators=3, oob_score=True).fit(X, y)
-    data, sampling = model.encode(X, y), model.sampling(len(y))
-    sums = sum(
-        tree_at(model.model_.shape, position).outputs(data.values) * (sampling.draw(data.weights, seed) == 0)[:, None]
-        for position, seed in enumerate(sampling.member_seeds())
-    )
-    judged = sums.any(axis=1)
-    assert 0 < judged.mean() < 0.9
-    assert model.oob_score_ == pytest.approx((sums.round(9).argmax(axis=1) == data.y)[judged].mean())
-    assert len(model.oob_errors_) == 3
-
-
 def test_out_of_bag_r_squared_is_near_the_test_score():
     X, y, _ = numeric_table(3, 2_000)
     model = rw.RandomForestRegressor(n_estimators=40, oob_score=True).fit(X[:1_000], y[:1_000])
@@ -108,28 +92,6 @@ def test_permutation_importance_sees_through_a_column_of_noise():
     y = (X[:, 0] == 1) ^ (rng.random(2_000) < 0.2)
     model = rw.RandomForestClassifier(n_estimators=20, min_samples_leaf=30, permutation_importance=True).fit(X, y)
     assert_allclose(model.permutation_importances_, [0.5 - 0.2, 0], atol=0.04)
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        rw.RandomForestClassifier(n_estimators=12, oob_score=True),
-        rw.BaggingClassifier(estimator=rw.C45Classifier(), n_estimators=6, oob_score=True),
-        rw.AdaBoostClassifier(n_estimators=6),
-        rw.GradientBoostingClassifier(),
-    ],
-    ids=lambda model: type(model).__name__,
-)
-def test_a_rare_class_keeps_its_column_on_any_number_of_threads(model, tmp_path):
-    X, y = mixed_table(3, 400, n_classes=2)
-    y[7] = "c2"
-    one, two = (pickle.dumps(model.set_params(n_jobs=n_jobs).fit(X, y).model_) for n_jobs in (1, 3))
-    assert one == two
-    assert model.predict_proba(X).shape == (400, 3)
-    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
-    assert_array_equal(reloaded(model, tmp_path).predict_proba(X), model.predict_proba(X))
-    assert model.describe().startswith(type(model).__name__)
-    assert len(model.describe(max_lines=30).splitlines()) < 40
 
 
 @pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import rulewood as rw
-from benchmarks.exports import agreement, hard_rows
+from benchmarks.exports import ENGINES, agreement, exported, hard_rows
 from rulewood.estimators.catalog import LEARNERS, learner_class
 from tests.support import AWKWARD, mixed_table
 
@@ -47,6 +47,10 @@ def variant(name):
 def fit(estimator, X, y):
     with warnings.catch_warnings(action="ignore"):
         return estimator.fit(X, y)
+
+
+def answers(estimator, target, rows):
+    return ENGINES[target].load(estimator.model_, exported(estimator.model_, target))(rows)
 
 
 def assert_agrees(estimator, target, rows):

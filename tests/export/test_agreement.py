@@ -9,28 +9,18 @@ import pytest
 
 import rulewood as rw
 from benchmarks.agreement import fitted, is_supported
-from benchmarks.exports import ENGINES, agreement, exported, hard_rows
+from benchmarks.exports import agreement, hard_rows
 from benchmarks.tables import suite_set
 from rulewood.models.splits import SPREAD
 from tests.export.conftest import at_hand
-from tests.export.models import DEPENDENT, TEXTS, VARIANTS, assert_agrees, awkward_table, fit, typed_columns, variant
-from tests.support import mixed_table, split_pair
+from tests.export.models import (
+    answers,
+    assert_agrees,
+    typed_columns,
+)
+from tests.support import mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")
-
-
-def answers(estimator, target, rows):
-    return ENGINES[target].load(estimator.model_, exported(estimator.model_, target))(rows)
-
-
-@pytest.mark.parametrize("name", VARIANTS)
-def test_every_learner_agrees(name, target):
-    estimator, rows = variant(name)
-    if target == "pmml" and name in DEPENDENT and not is_supported(estimator.model_, target):
-        with pytest.raises(rw.ExportError, match="Export this model to SQL, ONNX or Python"):
-            estimator.to_pmml()
-    else:
-        assert_agrees(estimator, target, rows)
 
 
 @cache
@@ -58,19 +48,6 @@ def test_real_sets_agree(shared, name, learner, target):
         assert not agreement(model, target, rows).n_mismatches
 
 
-def test_a_null_and_an_unseen_level_spread(target):
-    tree = rw.C45Classifier().fit(*split_pair("p", "q", 40, 80))
-    found = answers(tree, target, pl.DataFrame({"x": [None, "new", "P", "p ", "p"]}))
-    assert list(found.predictions) == ["b", "b", "b", "b", "a"]
-    np.testing.assert_allclose(found.probabilities, [[1 / 3, 2 / 3]] * 4 + [[1, 0]], atol=1e-12)
-
-
-@pytest.mark.parametrize("learner", [rw.C45Classifier, rw.NaiveBayesClassifier])
-def test_a_tie_goes_to_the_first_class(learner, target):
-    estimator = learner().fit(pl.DataFrame({"x": ["p", "q", "r"] * 7}), ["c", "b", "a"] * 7)
-    assert list(answers(estimator, target, pl.DataFrame({"x": [None, "p"]})).predictions) == ["a", "c"]
-
-
 def test_costs_move_the_decision_and_not_the_probabilities(target):
     X = pl.DataFrame({"x": [1.0] * 100})
     found = answers(rw.C45Classifier(costs={("b", "a"): 5}).fit(X, ["a"] * 80 + ["b"] * 20), target, X[:1])
@@ -83,13 +60,6 @@ def test_labels_keep_their_type(labels, target):
     X = pl.DataFrame({"x": [1.0, 2.0] * 20})
     boosted = rw.GradientBoostingClassifier(n_estimators=2).fit(X, labels * 20)
     assert list(answers(boosted, target, X[:2]).predictions) == labels
-
-
-@pytest.mark.parametrize("learner", [rw.C45Classifier, rw.NaiveBayesClassifier, rw.CARTClassifier])
-def test_awkward_text_stays_data(learner, target):
-    X, y = awkward_table()
-    estimator = fit(learner(), X, y)
-    assert_agrees(estimator, target, pl.concat([X[: len(TEXTS)], X.clear(1), X[:3].select(pl.all() + "x")]))
 
 
 @pytest.mark.parametrize("kind", typed_columns())
@@ -113,17 +83,6 @@ def test_written_rules_with_open_bounds_and_unlisted_levels(target):
     text = "IF size is missing THEN a\nIF size >= 0 AND colour = red THEN b\nIF size < 0 AND count < 3 THEN c\nELSE d"
     rules = rw.parse_rules(text)
     assert_agrees(rules, target, pl.concat([X, X.with_columns(size=pl.lit(-0.0)), X.with_columns(size=pl.lit(0.0))]))
-
-
-@cache
-def deep_tree():
-    values = np.repeat(np.arange(1500.0), 6)
-    return rw.CARTClassifier(prune=False).fit(pl.DataFrame({"x": values}), np.where(values % 2, "b", "a"))
-
-
-def test_a_tree_1499_deep(target):
-    assert deep_tree().depth_ == 1499
-    assert_agrees(deep_tree(), target, pl.DataFrame({"x": [*np.arange(0.0, 1500, 37), 1499, None]}))
 
 
 def test_a_deep_tree_that_spreads(target):

@@ -69,13 +69,6 @@ def test_an_edited_file_is_refused(saved):
         rw.load(saved)
 
 
-def test_a_newer_file_says_to_upgrade(saved):
-    document, arrays = unpack(saved)
-    repack(saved, document | {"version": 99}, arrays, signed=False)
-    with pytest.raises(rw.ModelFileError, match=r"version 99.*Upgrade"):
-        rw.load(saved)
-
-
 def test_a_pickled_array_is_never_unpickled(saved):
     document, arrays = unpack(saved)
     repack(saved, document, [np.array([print], dtype=object), *arrays[1:]], signed=False)

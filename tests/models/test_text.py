@@ -31,11 +31,6 @@ def test_levels_that_an_earlier_test_ruled_out_are_not_listed():
     assert "|   |   age = <=30: no (3 rows)" in rw.CARTClassifier(prune=False).fit(*buys_computer()).describe()
 
 
-def test_bounds_on_one_column_merge():
-    X, y = pl.DataFrame({"x": [4] * 5 + [6] * 6 + [14] * 30}), list("a" * 5 + "b" * 6 + "c" * 30)
-    assert rw.ID3Classifier().fit(X, y).rules()["rule"].to_list() == ["x <= 5", "5 < x <= 10", "x > 10"]
-
-
 def test_a_cut_between_days_prints_as_a_date():
     model = rw.CARTClassifier().fit(*split_pair(dt.date(2024, 3, 1), dt.date(2024, 3, 2)))
     assert model.rules()["rule"].to_list() == ["x <= 2024-03-01", "x > 2024-03-01"]

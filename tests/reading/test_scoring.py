@@ -21,16 +21,6 @@ def schema_of(labels=("no", "yes"), categorical=None, **columns):
     return encode_training(pl.DataFrame(columns), pl.Series("y", labels), categorical_features=categorical).schema
 
 
-def test_codes_country_and_large_integers_keep_their_training_types(read):
-    training = read("land,code,big,y\nNA,007,9007199254740993,a\nDE,07,,b\nNA,7,5,a\n", text=["code"])
-    assert training.rows()[0] == ("NA", "007", 9007199254740993, "a")
-    schema = encode_training(training.drop("y"), training["y"]).schema
-    assert read("big,code,land\n9007199254740993,7,NA\n,7,NA\n", schema=schema).rows() == [
-        (9007199254740993, "7", "NA"),
-        (None, "7", "NA"),
-    ]
-
-
 def test_names_and_levels_match_across_case_and_spaces(read):
     schema = schema_of(PricePlan=["Basic", "plus"], gene=["Aa", "aa"])
     table = read("extra, GENE ,price plan,Y\n007,aa, BASIC ,YES\n1.50,AA,gold,maybe\n", schema=schema)

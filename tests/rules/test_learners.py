@@ -16,10 +16,9 @@ from rulewood.learn.rules.cn2 import likelihood_ratio
 from rulewood.learn.rules.foil import foil_gain, grow
 from rulewood.learn.rules.histogram import Histogram, make_buckets
 from rulewood.learn.rules.row_sets import RowSets, draw, packed
-from rulewood.models.ruleset import rule_length
 from rulewood.table.encoding import encode_training
 from tests.rules.printed import assert_same_predictions
-from tests.support import buys_computer, mixed_table, split_pair
+from tests.support import buys_computer, mixed_table
 
 COVERING = [
     rw.RipperClassifier(),
@@ -180,26 +179,6 @@ def test_rules_from_a_tree_undo_its_repeated_subtree():
     found = {frozenset(rule.split(" AND ")) for rule, label, _ in listed(model) if label}
     assert found == {frozenset(["a = y", "b = y"]), frozenset(["c = y", "d = y"])}
     assert model.score(X, y) == 1
-
-
-@every
-def test_32_rules_on_numbers_are_open_ended(learner):
-    model = fresh(learner).fit(*split_pair(1, 2))
-    assert list(model.predict(pl.DataFrame({"x": [-100.0, 2.0001, 100.0]}))) == ["a", "b", "b"]
-    assert listed(fresh(learner).fit(*split_pair(5, 5, 40, 80))) == [("always", "b", 120)]
-
-
-@covering
-def test_33_conditions_are_capped_and_counts_add_up(learner):
-    X = truth_table(5, 10)
-    y = (X["a"] == "y") & (X["b"] == "y") & (X["c"] == "y")
-    assert fresh(learner).fit(X, y).score(X, y) == 1
-    for table, labels in [(X, y), mixed_table(0, 600)]:
-        for most in (1, 2):
-            model = fresh(learner, max_conditions=most).fit(table, labels)
-            assert max(map(rule_length, model.model_.shape.rules)) <= most
-            assert model.model_.shape.votes is not None or model.rules()["rows"].sum() == len(table)
-    assert model.n_rules_ > 2
 
 
 @covering

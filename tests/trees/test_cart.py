@@ -1,6 +1,3 @@
-import copy
-import sys
-
 import numpy as np
 import polars as pl
 import pytest
@@ -8,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulewood as rw
-from tests.support import buys_computer, mixed_table, reloaded
+from tests.support import buys_computer, mixed_table
 from tests.trees.oracles import cheapest_subtree, impurity, least_impurity
 
 
@@ -110,12 +107,3 @@ def test_a_large_offset_in_the_target_changes_no_split():
     y = np.unique(y, return_inverse=True)[1]
     plain, shifted = (full("squared_error", max_depth=4).fit(X, y + offset) for offset in (0, 1e9))
     assert_array_equal(plain.rules()["rule"], shifted.rules()["rule"])
-
-
-def test_a_very_deep_tree_needs_no_recursion(tmp_path):
-    X = np.repeat(np.arange(1500.0), 6)[:, None]
-    y = X[:, 0] % 2
-    model = reloaded(copy.deepcopy(full().fit(X, y)), tmp_path)
-    assert model.depth_ == 1499 > sys.getrecursionlimit()
-    assert (model.n_leaves_, model.score(X, y), len(model.rules())) == (1500, 1, 1500)
-    assert "x0 > 1498.5" in model.describe()

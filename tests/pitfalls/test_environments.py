@@ -1,20 +1,16 @@
-"""Unfriendly places to run: no cache, a damaged cache, several threads, a forked child."""
+"""Case 40: unfriendly places to run."""
 
 import os
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import pytest
 from numpy.testing import assert_array_equal
 
 import rulewood as rw
 from rulewood.runtime import kernel_cache, progress
 from rulewood.runtime.kernel import kernel
-from rulewood.runtime.threads import checkpoint, parallel_map, thread_count
 from tests.support import mixed_table
 
 
@@ -33,7 +29,7 @@ def call_afresh(step):
         return scope["caller"](1), listener.n_compiled > 0
 
 
-def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path, monkeypatch):
+def test_40_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path, monkeypatch):
     monkeypatch.setattr(kernel_cache, "_folders", lambda: [tmp_path])
     assert [call_afresh(1), call_afresh(1), call_afresh(5)] == [(2, True), (2, False), (6, True)]
     for file in tmp_path.iterdir():
@@ -41,13 +37,13 @@ def test_the_cache_is_used_but_never_when_stale_or_damaged(tmp_path, monkeypatch
     assert [call_afresh(1), call_afresh(1)] == [(2, True), (2, False)]
 
 
-def test_kernels_run_with_nowhere_to_cache_them(tmp_path, monkeypatch):
+def test_40_kernels_run_with_nowhere_to_cache_them(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setattr(kernel_cache, "_folders", lambda: [tmp_path / "file" / "cache"])
     assert [call_afresh(2), call_afresh(2)] == [(3, True), (3, True)]
 
 
-def test_two_threads_fit_at_once_and_write_nothing(tmp_path, monkeypatch):
+def test_40_two_threads_fit_at_once_and_write_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = mixed_table(0, n_rows=12_000)
     with ThreadPoolExecutor(2) as pool:
@@ -71,32 +67,5 @@ sys.exit(os.wait()[1] != 0)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
-def test_importing_loads_nothing_and_a_forked_child_can_fit(pytestconfig):
+def test_40_importing_loads_nothing_and_a_forked_child_can_fit(pytestconfig):
     assert subprocess.run([sys.executable, "-c", _FORK], cwd=pytestconfig.rootpath).returncode == 0
-
-
-def test_a_failure_stops_the_other_threads():
-    started, stopped = threading.Event(), threading.Event()
-
-    def job(fails):
-        if fails:
-            started.wait()
-            raise KeyboardInterrupt
-        started.set()
-        try:
-            while True:
-                checkpoint()
-                time.sleep(0.001)
-        finally:
-            stopped.set()
-
-    with pytest.raises(KeyboardInterrupt):
-        parallel_map(job, [True, False], 2)
-    assert stopped.is_set()
-
-
-def test_work_inside_a_pool_takes_one_thread(monkeypatch):
-    assert parallel_map(thread_count, [None, 8], 2) == [1, 1]
-    assert joblib.Parallel(2, prefer="threads")(joblib.delayed(thread_count)(None) for _ in range(2)) == [1, 1]
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert (thread_count(None), thread_count(3)) == (1, 3)

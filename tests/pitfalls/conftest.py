@@ -1,0 +1,1 @@
+from tests.export.conftest import model, rulewood, target  # noqa: F401
