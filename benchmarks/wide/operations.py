@@ -7,6 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import joblib
 import polars as pl
 from numba.core.event import install_timer
 
@@ -83,12 +84,16 @@ def _on_the_command_line(row: Row, name: str, folder: Path) -> Iterator[Step]:
     yield "export", _command("export", model, "--to", "python", "--output", folder / "scoring.py")
 
 
-def _peer(row: Row, name: str) -> Iterator[Step]:
+def _peer(row: Row, name: str, folder: Path) -> Iterator[Step]:
     X, y, weights = table(name, regression=row.regression)
     if row.library is not None:
-        model = row.library()
+        model, path = row.library(), folder / "model.joblib"
         yield "fit", _timed(lambda: model.fit(X, y, sample_weight=weights))
         yield "predict", _timed(lambda: model.predict(X))
+        if hasattr(model, "booster_"):
+            yield "explain", _timed(lambda: model.predict(X[:EXPLAINED_ROWS], pred_contrib=True))
+        yield "save", _timed(lambda: joblib.dump(model, path))
+        yield "load", _timed(lambda: joblib.load(path))
     elif row.program is not None:
         frame: pl.DataFrame = as_polars(name, X)
         once = row.program(Case(frame, y, frame[:10], y[:10]))
@@ -97,5 +102,5 @@ def _peer(row: Row, name: str) -> Iterator[Step]:
 
 def steps(row: Row, name: str, interface: str, folder: Path) -> Iterator[Step]:
     if interface == "peer":
-        return _peer(row, name)
+        return _peer(row, name, folder)
     return _on_the_command_line(row, name, folder) if interface == "cli" else _in_python(row, name, interface, folder)

@@ -188,10 +188,10 @@ def _from_polars(series: Any, name: str) -> Cells:
     # Only casts and exports: other operations use polars's thread pool, which hangs in a forked child.
     import polars as pl
 
-    series = series.alias("cells")  # polars would take a name such as ^x$ for a pattern.
     dtype = series.dtype
     if dtype.is_float():
         return Ordered(series.to_numpy())
+    series = series.alias("cells")  # polars would take a name such as ^x$ for a pattern.
     if dtype.is_decimal() or dtype == pl.Null:
         return Ordered(series.cast(pl.Float64).to_numpy())
     if dtype.is_integer():

@@ -11,17 +11,15 @@ from numpy.typing import NDArray
 
 from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.errors import DataError, ParameterError, listing, notice, suggestion
-from rulewood.runtime.kernel import kernel
 from rulewood.runtime.limits import MAX_COLUMNS, MAX_LEVELS, MAX_ROWS
-from rulewood.runtime.threads import parallel_map, parallel_ranges
+from rulewood.runtime.threads import parallel_map
 from rulewood.table import targets
 from rulewood.table.cells import MICROSECONDS_A_DAY, Cells, Coded, Ordered, as_coded, is_null, storage_of, take
 from rulewood.table.dataset import Dataset
 from rulewood.table.frames import Frame, as_frame, is_pandas
+from rulewood.table.matrices import copy_columns
 from rulewood.table.moments import moment_number
-from rulewood.table.schema import Column, Schema, level_text, match_names
-
-_CELLS_WORTH_A_THREAD = 400_000
+from rulewood.table.schema import Column, Schema, Storage, level_text, match_names
 
 
 def encode_training(
@@ -72,9 +70,12 @@ def encode_features(
     """Type each column by its contents, and encode it. With ``rows``, the other rows are never looked at."""
     forced = positions_of(categorical_features, frame.names)
     values = np.empty((len(frame.names), frame.n_rows if rows is None else len(rows)))
-    if rows is None and not forced and frame.matrix is not None and frame.matrix.dtype.kind == "f":
-        gaps = _copy_matrix(frame.matrix, np.arange(len(values), dtype=np.int32), values, n_jobs).tolist()
-        return tuple(Column(name, "number", has_gaps=gap) for name, gap in zip(frame.names, gaps, strict=True)), values
+    if rows is None and not forced and frame.matrix is not None and _fits_floats(frame.matrix):
+        every = np.arange(len(values), dtype=np.int32)
+        gaps = copy_columns(frame.matrix, every, every, values, n_jobs).tolist()
+        storage: Storage = "float" if frame.matrix.dtype.kind == "f" else "integer"
+        columns = (Column(name, "number", storage, (), gap) for name, gap in zip(frame.names, gaps, strict=True))
+        return tuple(columns), values
 
     def learn(position: int) -> Column:
         cells = frame.cells(position) if rows is None else take(frame.cells(position), rows)
@@ -83,6 +84,10 @@ def encode_features(
         return _learn_ordered(frame.names[position], cells, values[position])
 
     return tuple(parallel_map(learn, range(len(values)), _jobs_for(values.shape[1], n_jobs))), values
+
+
+def _fits_floats(numbers: NDArray[Any]) -> bool:
+    return numbers.dtype.kind == "f" or max(-int(numbers.min(initial=0)), int(numbers.max(initial=0))) <= 2**53
 
 
 def _jobs_for(n_rows: int, n_jobs: int | None) -> int | None:
@@ -152,7 +157,7 @@ def _learn_ordered(name: str, cells: Ordered, out: Floats) -> Column:
         out[cells.gaps] = np.nan
     whole = cells.numbers.dtype.kind in "iu"
     has_gaps = bool(np.isnan(out.min()))
-    if whole and cells.kind == "number" and max(-int(cells.numbers.min()), int(cells.numbers.max())) > 2**53:
+    if cells.kind == "number" and not _fits_floats(cells.numbers):
         _check_integers_stay_apart(name, cells.numbers if cells.gaps is None else cells.numbers[~cells.gaps])
     if cells.kind == "datetime" and cells.time_zone is None and not (out % MICROSECONDS_A_DAY > 0).any():
         out /= MICROSECONDS_A_DAY  # pandas and spreadsheets hold dates as midnights.
@@ -196,7 +201,7 @@ def encode_scoring(
     values = np.zeros((len(schema.columns), frame.n_rows))
     unseen: dict[int, Flags] = {}
     if frame.matrix is not None and all(schema.columns[position].kind == "number" for position in sources):
-        _copy_matrix(frame.matrix, used, values, n_jobs)
+        copy_columns(frame.matrix, np.fromiter(sources.values(), np.int32, len(used)), used, values, n_jobs)
         return Scoring(values, unseen)
 
     def encode(position: int) -> Unseen | None:
@@ -281,35 +286,3 @@ def encode_cell(column: Column, value: Any) -> float:
     raise DataError(
         f"Column {column.name!r} held {column.kind}s in training but holds {value!r} now. Correct it, or make it null."
     )
-
-
-def _copy_matrix(matrix: NDArray[Any], columns: Ints, out: Floats, n_jobs: int | None) -> Flags:
-    """Copy some columns of a matrix into the same rows of ``out``. Returns which of them hold a NaN."""
-    gaps = np.zeros(len(columns), dtype=np.bool_)
-    compiled = matrix.flags.c_contiguous and matrix.dtype in (np.float32, np.float64) and matrix.size > 20_000
-    frozen = matrix.view()
-    frozen.flags.writeable = False  # One signature, whether or not the caller's array is writable.
-
-    def copy(start: int, stop: int) -> None:
-        if compiled:
-            _transpose(frozen, columns, start, stop, out, gaps)
-        else:
-            block = matrix[start:stop].T[columns]
-            out[columns, start:stop] = block
-            gaps[np.isnan(block).any(axis=1)] = True
-
-    parallel_ranges(copy, len(matrix), max(64, _CELLS_WORTH_A_THREAD // max(1, len(columns))), n_jobs)
-    return gaps
-
-
-@kernel
-def _transpose(matrix: NDArray[Any], columns: Ints, start: int, stop: int, out: Floats, gaps: Flags) -> None:
-    for first in range(start, stop, 128):  # A block of rows stays in the cache while each column is drawn from it.
-        for slot in range(columns.size):
-            column, found = columns[slot], False
-            for row in range(first, min(first + 128, stop)):
-                cell = matrix[row, column]
-                out[column, row] = cell
-                found |= cell != cell
-            if found:
-                gaps[slot] = True

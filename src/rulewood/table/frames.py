@@ -50,7 +50,7 @@ def as_frame(table: Any) -> Frame:
             "table.compute(), or a sample such as table.sample(frac=0.01, random_state=0).compute()."
         )
     if is_pandas(table) and table.ndim == 2:
-        return _of_columns(list(table.columns), len(table), lambda position: table.iloc[:, position])
+        return _of_pandas(table)
     if polars and isinstance(table, polars.LazyFrame):
         table = table.collect()
     if polars and isinstance(table, polars.DataFrame):
@@ -68,6 +68,14 @@ def as_frame(table: Any) -> Frame:
 
         return as_frame(pl.DataFrame(table))
     return _of_array(np.asarray(table, dtype=object if isinstance(table, list | tuple) else None))
+
+
+def _of_pandas(table: Any) -> Frame:
+    kinds = set(table.dtypes.tolist())
+    if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "fiu":
+        matrix = table.to_numpy()  # Taking each column from pandas costs as much as encoding 10,000 cells.
+        return _of_columns(table.columns.tolist(), len(table), lambda position: matrix[:, position], matrix)
+    return _of_columns(table.columns.tolist(), len(table), lambda position: table.iloc[:, position])
 
 
 def _of_mapping(table: Mapping[Any, Any]) -> Frame:
@@ -92,14 +100,16 @@ def _of_array(array: NDArray[Any]) -> Frame:
     return Frame(_numbered(plain.shape[1]), False, len(plain), lambda position: plain[:, position], matrix)
 
 
-def _of_columns(labels: list[Any], n_rows: int, column: Callable[[int], Any]) -> Frame:
+def _of_columns(
+    labels: list[Any], n_rows: int, column: Callable[[int], Any], matrix: NDArray[Any] | None = None
+) -> Frame:
     if labels and all(isinstance(label, int | np.integer) for label in labels) and labels == list(range(len(labels))):
-        return Frame(_numbered(len(labels)), False, n_rows, column)
+        return Frame(_numbered(len(labels)), False, n_rows, column, matrix)
     names = [str(label) for label in labels]
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise DataError(f"The table has duplicate column names: {listing(repeated)}. Give each column its own name.")
-    return Frame(names, True, n_rows, column)
+    return Frame(names, True, n_rows, column, matrix)
 
 
 def _numbered(n_columns: int) -> list[str]:
