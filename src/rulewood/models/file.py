@@ -23,12 +23,13 @@ from rulewood.runtime.limits import MAX_DOCUMENT_BYTES, MAX_MODEL_BYTES
 
 FORMAT_VERSION = 1
 _DOCUMENT = "model.json"
+_ARRAY_HEADER_BYTES = 128
 _LARGEST_TO_COMPRESS = 2**18  # Deflating a big forest would take longer than growing it.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, RuntimeError, ValueError, OSError)
 
 
-class _NewerFormat(Exception):
-    pass
+class _Unreadable(Exception):
+    """Why a file that may well be sound cannot be opened, and the remedy."""
 
 
 def write_file(path: PathLike, content: Any, settings: Any = None) -> None:
@@ -38,16 +39,22 @@ def write_file(path: PathLike, content: Any, settings: Any = None) -> None:
     document["model"] = to_document(content, arrays)
     arrays = [np.asarray(array, order="C") for array in arrays]
     text = json.dumps(document | {"checksum": _checksum(document, arrays)}).encode()
-    if len(text) > MAX_DOCUMENT_BYTES or sum(array.nbytes for array in arrays) > MAX_MODEL_BYTES:
-        raise ExportError(
-            f"This model is over the limit of {MAX_MODEL_BYTES >> 30} GiB for a file. Train a smaller one."
-        )
+    if excess := _excess(len(text), sum(array.nbytes + _ARRAY_HEADER_BYTES for array in arrays)):
+        raise ExportError(f"This model {excess}. Train a smaller one.")
     with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_member(_DOCUMENT, compressed=True), text)
         for position, array in enumerate(arrays):
             member = _member(f"{position}.npy", compressed=array.nbytes <= _LARGEST_TO_COMPRESS)
             with archive.open(member, "w", force_zip64=array.nbytes > 2**30) as stream:
                 np.lib.format.write_array(stream, array, version=(1, 0), allow_pickle=False)
+
+
+def _excess(document_bytes: int, array_bytes: int) -> str | None:
+    if document_bytes > MAX_DOCUMENT_BYTES:
+        return f"has {document_bytes >> 20:,} MiB of JSON, over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a file"
+    if array_bytes > MAX_MODEL_BYTES:
+        return f"has {array_bytes / 2**30:,.1f} GiB of arrays, over the limit of {MAX_MODEL_BYTES >> 30} GiB for a file"
+    return None
 
 
 def _member(name: str, *, compressed: bool) -> zipfile.ZipInfo:
@@ -75,11 +82,8 @@ def read_file(path: PathLike) -> tuple[Model, Any]:
             model = from_document(document["model"], Model, arrays)
             with np.errstate(all="ignore"):
                 model.validate()
-        except _NewerFormat as error:
-            raise ModelFileError(
-                f"{name} has format version {error}, from a newer rulewood; this one reads up to version "
-                f"{FORMAT_VERSION}. Upgrade rulewood."
-            ) from None
+        except _Unreadable as error:
+            raise ModelFileError(f"{name} {error}") from None
         except _DAMAGE as error:
             raise ModelFileError(
                 f"{name} is not a rulewood model file, or is damaged or truncated ({error}). Save the model again."
@@ -94,14 +98,18 @@ def _unpack(file: IO[bytes]) -> tuple[dict[str, Any], list[NDArray[Any]]]:
         require(
             all(m.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members), "an unknown packing"
         )
-        require(archive.getinfo(_DOCUMENT).file_size <= MAX_DOCUMENT_BYTES, "a document over the size limit")
-        require(sum(m.file_size for m in members) <= MAX_MODEL_BYTES + MAX_DOCUMENT_BYTES, "arrays over the size limit")
+        size = archive.getinfo(_DOCUMENT).file_size
+        if excess := _excess(size, sum(member.file_size for member in members) - size):
+            raise _Unreadable(f"{excess}. Check where it came from: rulewood writes none so large.")
         with archive.open(_DOCUMENT) as stream:
-            document = json.loads(stream.read(archive.getinfo(_DOCUMENT).file_size))
+            document = json.loads(stream.read(size))
         require(isinstance(document, dict) and document.get("format") == "rulewood", "another format")
         require(type(document.get("version")) is int and document["version"] > 0, "no format version")
         if document["version"] > FORMAT_VERSION:
-            raise _NewerFormat(document["version"])
+            raise _Unreadable(
+                f"has format version {document['version']}, from a newer rulewood; this one reads up to version "
+                f"{FORMAT_VERSION}. Upgrade rulewood."
+            )
         arrays = [_read_array(archive, f"{position}.npy") for position in range(len(members) - 1)]
     require(document.pop("checksum", None) == _checksum(document, arrays), "been altered since it was saved")
     return document, arrays
