@@ -14,7 +14,7 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any = None) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any = None) -> Any:
     """Of ``array[place]``, which are the first two arguments."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     address = builder.gep(array.data, [arguments[1]])
@@ -34,7 +34,7 @@ def add_pair(typing: Any, array: Any, place: Any, first: Any, second: Any) -> An
         kind = ir.VectorType(_INT64, 2)
         pair = builder.insert_element(kind(None), arguments[2], _INT32(0))
         pair = builder.insert_element(pair, arguments[3], _INT32(1))
-        address = _address(context, builder, signature, arguments, kind)
+        address = address_of(context, builder, signature, arguments, kind)
         builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
 
     return types.void(array, types.int64, types.int64, types.int64), build
@@ -46,7 +46,7 @@ def take_flags(typing: Any, array: Any, place: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(ir.IntType(8), 64)
-        address = _address(context, builder, signature, arguments, kind)
+        address = address_of(context, builder, signature, arguments, kind)
         flags = builder.icmp_unsigned("!=", builder.load(address, align=1), kind(None))
         builder.store(kind(None), address, align=1)
         return builder.bitcast(flags, _INT64)
@@ -62,7 +62,7 @@ def count_below(typing: Any, array: Any, place: Any, value: Any) -> Any:
         kind = ir.VectorType(ir.DoubleType(), 16)
         value = builder.insert_element(kind(None), arguments[2], _INT32(0))
         values = builder.shuffle_vector(value, value, ir.VectorType(_INT32, 16)(None))
-        floats = builder.load(_address(context, builder, signature, arguments, kind), align=8)
+        floats = builder.load(address_of(context, builder, signature, arguments, kind), align=8)
         flags = builder.bitcast(builder.fcmp_ordered("<", floats, values), ir.IntType(16))
         return builder.ctpop(builder.zext(flags, _INT64))
 
@@ -127,7 +127,7 @@ def prefetch(typing: Any, array: Any, place: Any) -> Any:
     """Start to bring ``array[place]`` into the cache."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        address = address_of(context, builder, signature, arguments, ir.IntType(8))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
     return types.void(array, types.int64), build
@@ -138,7 +138,7 @@ def acquire(typing: Any, array: Any, place: Any) -> Any:
     """Read a 64-bit integer, and with it all that the thread which released it had written before."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)
+        return builder.load_atomic(address_of(context, builder, signature, arguments), "acquire", 8)
 
     return types.int64(array, types.int64), build
 
@@ -148,7 +148,7 @@ def exchange(typing: Any, array: Any, place: Any, expected: Any, value: Any) -> 
     """Set a 64-bit integer if it is as expected, and say whether it was. This both acquires and releases."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
+        address = address_of(context, builder, signature, arguments)
         return builder.extract_value(builder.cmpxchg(address, arguments[2], arguments[3], "acq_rel", "acquire"), 1)
 
     return types.boolean(array, types.int64, types.int64, types.int64), build

@@ -152,7 +152,7 @@ def grow(
         for place in range(here.size):
             counts[work.labels[place]] += work.amounts[place]
         column, gain, extra = -1, 0.0, 0
-        if leaf_loss(counts, goal, work.by_label[0]) > goal.test_price and node + depth + 2 <= len(nodes):
+        if leaf_loss(counts, goal, work.by_label) > goal.test_price and node + depth + 2 <= len(nodes):
             n_labels = _relabel(counts, label_of, work.labels[: here.size]) if counts.size > 2 else 2
             columns = choices[node % len(choices)] if node else first
             column, gain, extra = best_test(

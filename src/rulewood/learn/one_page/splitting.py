@@ -1,21 +1,30 @@
-"""The best two-way test for some labelled rows. Growing a tree, refitting a node and refitting a rule all ask this."""
+"""The best two-way test for some labelled rows. Growing a tree, refitting a node and refitting a rule all ask this.
 
-import math
+Eight columns are counted side by side, so that one sweep over the bins tries the cuts of all eight. In their histogram,
+the amount of a bin and label in a column's lane is at ``(bin * n_labels + label) * LANES + lane``.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from rulewood.learn.one_page.sample import Sample
 from rulewood.runtime.arrays import Bytes, Floats, Ints
+from rulewood.runtime.instructions import keep_apart
 from rulewood.runtime.kernel import inline, kernel
+from rulewood.runtime.lanes import LANES, Lanes, aligned_zeros, any_positive, if_above, load_lanes, spread, store_lanes, x_ln_x
 
 GINI, ENTROPY, AGREEMENT = 0, 1, 2
 """Criteria. ``AGREEMENT`` is for two labels: the amount that lands on its own side, whichever side that is."""
 
-_GROUP = 32  # Columns counted in one pass over the rows.
-_BLOCK = 256
-_STRIDE = 260  # Not a power of two, so that the columns' counts do not compete for cache lines.
+_BINS = 257  # Not a power of two, so that histograms do not compete for cache lines.
+_FEW_LABELS, _MANY_ROWS, _BLOCK, _AT_ONCE = 4, 4096, 256, 4
+"""Many rows with few labels are read once, in blocks that stay in the cache, for several histograms at once."""
 _MOST_ORDERS = 6
+_GAPS_LOW, _GAPS_HIGH, _BY_LABEL = range(3)
+"""The orders in which bins are tried. A category has one for each of its first few labels."""
+_GAIN, _CUT, _SIZE, _BEST_GAIN, _BEST_CUT, _BEST_ORDER = range(0, 6 * LANES, LANES)
+"""Where ``Work.by_lane`` holds a sweep's results, the levels that each category has, and each column's best."""
 
 
 class Work(NamedTuple):
@@ -27,9 +36,13 @@ class Work(NamedTuple):
     """Each column's gain in the latest search."""
     leans: Floats
     histogram: Floats
+    """All zeros between searches."""
+    ranked: Floats
+    """A histogram of the categories, with their levels in the order being tried."""
     by_label: Floats
-    by_bin: Floats
-    orders: Ints
+    by_lane: Floats
+    keys: Floats
+    order: Ints
     spare: Ints
 
     @classmethod
@@ -41,10 +54,12 @@ class Work(NamedTuple):
             np.empty(n_rows),
             np.zeros(n_columns),
             np.empty(n_rows),
-            np.zeros(_GROUP * _STRIDE * width),
-            np.empty((4, width)),
-            np.empty((2, 256)),
-            np.empty((2, 257), dtype=np.int32),
+            aligned_zeros(_BINS * LANES * max(width, _AT_ONCE * min(width, _FEW_LABELS))),
+            aligned_zeros(_BINS * LANES * width * int(sample.is_category.any())),
+            aligned_zeros(3 * LANES * width),
+            np.zeros(_BEST_ORDER + LANES),
+            np.empty(256),
+            np.empty(256, dtype=np.int32),
             np.empty((3, max(n_rows, width) + 1), dtype=np.int32),
         )
 
@@ -64,159 +79,208 @@ def best_test(
 
     Each such level is charged ``level_price``. ``side`` gets 0 or 1 for each bin. Of equal columns the first wins.
     """
-    cells, labels, amounts, histogram = sample.cells, work.labels, work.amounts, work.histogram
-    totals, order, best_order = work.by_label[0], work.orders[0], work.orders[1]
-    best_column, best_gain, best_cut, best_size = -1, -np.inf, 0, 0
-    stride = _STRIDE * n_labels
-    for first in range(0, columns.size, _GROUP):
-        group = columns[first : first + _GROUP]
-        for start in range(0, rows.size, _BLOCK):  # A block's cells stay in the cache from one pass to the next.
-            block, these, weights = rows[start : start + _BLOCK], labels[start:], amounts[start:]
-            for slot in range(0, group.size, 8):
-                _count(cells, block, these, weights, n_labels, group[slot : slot + 8], histogram[slot * stride :])
-        for slot in range(group.size):
-            column = group[slot]
-            counts = histogram[slot * stride : slot * stride + sample.n_bins[column] * n_labels]
-            if first + slot == 0:
-                _add_up(counts, totals[:n_labels])
-            size = _occupied(counts, n_labels, work.by_bin[0], order)
-            is_category = sample.is_category[column]
-            n_orders = 1 + (order[0] == 0 and size > 2)
-            if is_category:
-                n_orders = 1 if n_labels == 2 or size == 2 else min(n_labels, _MOST_ORDERS)
-            work.gains[column] = -np.inf
-            for attempt in range(n_orders if size > 1 else 0):
-                if is_category and size > 2:
-                    _sort_levels(counts, n_labels, attempt, totals, work.by_bin, order[:size])
-                elif attempt:  # Missing values go with the high ones this time.
-                    for place in range(size):
-                        order[place] = order[place + 1] if place + 1 < size else 0
-                price = level_price if is_category else 0.0
-                gain, cut = _best_cut(counts, n_labels, order[:size], criterion, price, work.by_label, work.by_bin[0])
-                work.gains[column] = max(work.gains[column], gain)
-                if gain - 1e-9 * abs(gain) > best_gain:
-                    best_column, best_gain, best_cut, best_size = int(column), gain, cut, size
-                    for place in range(size):
-                        best_order[place] = order[place]
-            for place in range(counts.size):
-                counts[place] = 0.0
-    if best_column < 0:
-        return -1, 0.0, 0
-    is_category = sample.is_category[best_column]
-    _fill_sides(best_order[:best_size], best_cut, is_category, side[: sample.n_bins[best_column]])
-    return best_column, best_gain, (min(best_cut, best_size - best_cut) - 1) * is_category
+    best_column, best_gain, extra, stride = -1, -np.inf, 0, _BINS * n_labels * LANES
+    width = LANES * (_AT_ONCE if n_labels <= _FEW_LABELS and rows.size > _MANY_ROWS else 1)
+    for first in range(0, columns.size, LANES):
+        if first % width == 0:
+            _count(sample.cells, rows, work.labels, work.amounts, n_labels, columns[first : first + width], work.histogram)
+        group, counts, n_bins = columns[first : first + LANES], work.histogram[first % width // LANES * stride :], 0
+        for column in group:
+            n_bins = max(n_bins, sample.n_bins[column])
+        counts = counts[: n_bins * n_labels * LANES]
+        if first == 0:
+            _add_up(counts, n_labels, work.by_label)
+        _judge_group(sample, group, counts, n_labels, criterion, level_price, work)
+        winner = -1
+        for lane in range(group.size):
+            work.gains[group[lane]] = gain = work.by_lane[_BEST_GAIN + lane]
+            if gain - 1e-9 * abs(gain) > best_gain:
+                winner, best_column, best_gain = lane, int(group[lane]), gain
+        if winner >= 0:
+            extra = _fill_sides(counts, n_labels, winner, work, side[: sample.n_bins[best_column]])
+        for place in range(counts.size):
+            counts[place] = 0.0
+    return best_column, best_gain if best_column >= 0 else 0.0, extra
 
 
 @kernel
 def _count(cells: Bytes, rows: Ints, labels: Ints, amounts: Floats, n_labels: int, columns: Ints, out: Floats) -> None:
-    """Histograms for one to eight columns. Reading all of a row's cells before any store lets the reads overlap."""
-    last, stride = columns.size - 1, _STRIDE * n_labels
-    a, b, c, d = columns[0], columns[min(1, last)], columns[min(2, last)], columns[min(3, last)]
-    e, f, g, h = columns[min(4, last)], columns[min(5, last)], columns[min(6, last)], columns[last]
-    for place in range(rows.size):
-        row, label, amount = cells[rows[place]], labels[place], amounts[place]
-        codes = row[a], row[b], row[c], row[d], row[e], row[f], row[g], row[h]
-        for slot in range(8):
-            if slot <= last:
-                out[slot * stride + codes[slot] * n_labels + label] += amount
+    """Fill a histogram for each eight columns. Reading all of a row's cells before any store lets the reads overlap."""
+    keep_apart()
+    last, step = columns.size - 1, n_labels * LANES
+    for start in range(0, rows.size, _BLOCK):
+        for first in range(0, columns.size, LANES):
+            a, b, c = columns[first], columns[min(first + 1, last)], columns[min(first + 2, last)]
+            d, e, f = columns[min(first + 3, last)], columns[min(first + 4, last)], columns[min(first + 5, last)]
+            g, h = columns[min(first + 6, last)], columns[min(first + 7, last)]
+            for place in range(start, min(start + _BLOCK, rows.size)):
+                row, amount, base = cells[rows[place]], amounts[place], first * _BINS * n_labels + labels[place] * LANES
+                codes = row[a], row[b], row[c], row[d], row[e], row[f], row[g], row[h]
+                for lane in range(LANES):
+                    if first + lane <= last:
+                        out[base + codes[lane] * step + lane] += amount
 
 
 @inline
-def _add_up(counts: Floats, totals: Floats) -> None:
-    for label in range(totals.size):
+def _add_up(counts: Floats, n_labels: int, totals: Floats) -> None:
+    """Put each label's total in every lane."""
+    for label in range(0, n_labels * LANES, LANES):
         total = 0.0
-        for place in range(label, counts.size, totals.size):
+        for place in range(label, counts.size, n_labels * LANES):
             total += counts[place]
-        totals[label] = total
+        store_lanes(totals, label, spread(total))
 
 
 @inline
-def _occupied(counts: Floats, n_labels: int, masses: Floats, order: Ints) -> int:
-    size = 0
-    if n_labels == 2:
-        for code in range(counts.size >> 1):
-            masses[code] = mass = counts[2 * code] + counts[2 * code + 1]
-            order[size] = code
-            size += mass > 0
-        return size
-    for code in range(counts.size // n_labels):
-        mass = 0.0
-        for label in range(n_labels):
-            mass += counts[code * n_labels + label]
-        masses[code], order[size] = mass, code
-        size += mass > 0
+def _judge_group(
+    sample: Sample, group: Ints, counts: Floats, n_labels: int, criterion: int, level_price: float, work: Work
+) -> None:
+    """Find each column's best gain, with the order of bins and the cut that give it."""
+    by_lane, step = work.by_lane, n_labels * LANES
+    store_lanes(by_lane, _BEST_GAIN, spread(-np.inf))
+    for order in range(_BY_LABEL + (1 if n_labels == 2 else min(n_labels, _MOST_ORDERS))):
+        tried, n_bins = 0, 0
+        for lane in range(group.size):
+            column, size = group[lane], 0
+            if not sample.is_category[column]:
+                if order == _GAPS_LOW or (order == _GAPS_HIGH and _mass(counts, lane, n_labels) > 0):
+                    size = sample.n_bins[column]
+            elif order == _BY_LABEL or (order > _BY_LABEL and by_lane[_SIZE + lane] > 2):
+                size = _rank_levels(counts[: sample.n_bins[column] * step], n_labels, lane, order - _BY_LABEL, work)
+                by_lane[_SIZE + lane] = size
+                for place in range(size):
+                    for label in range(lane, step, LANES):
+                        work.ranked[place * step + label] = counts[work.order[place] * step + label]
+            tried, n_bins = tried | (size > 1) << lane, max(n_bins, size)
+        if order < _BY_LABEL:
+            swept, price = counts[order * step : n_bins * step], 0.0
+        else:
+            swept, price = work.ranked[: n_bins * step], level_price
+        if tried:
+            _sweep(swept, n_labels, criterion, price, work.by_label, by_lane)
+        for lane in range(group.size):
+            gain = by_lane[_GAIN + lane]
+            if tried >> lane & 1 and gain - 1e-9 * abs(gain) > by_lane[_BEST_GAIN + lane]:
+                by_lane[_BEST_GAIN + lane], by_lane[_BEST_ORDER + lane] = gain, order
+                by_lane[_BEST_CUT + lane] = by_lane[_CUT + lane]
+        for place in range(swept.size if order >= _BY_LABEL else 0):
+            swept[place] = 0.0
+
+
+@inline
+def _mass(counts: Floats, place: int, n_labels: int) -> float:
+    mass = 0.0
+    for label in range(n_labels):
+        mass += counts[place + label * LANES]
+    return mass
+
+
+@kernel
+def _rank_levels(counts: Floats, n_labels: int, lane: int, label: int, work: Work) -> int:
+    """Order the levels that occur by one label's share, and count them.
+
+    A light level is drawn to the middle, so that it is the last to be listed.
+    """
+    keep_apart()
+    keys, order, size, step = work.keys, work.order, 0, n_labels * LANES
+    share = work.by_label[label * LANES] / _mass(work.by_label, 0, n_labels)
+    for code in range(counts.size // step):
+        mass = _mass(counts, code * step + lane, n_labels)
+        if mass > 0:
+            key, place = (counts[code * step + label * LANES + lane] - mass * share) / (mass + 1), size
+            while place and keys[place - 1] > key:
+                keys[place], order[place] = keys[place - 1], order[place - 1]
+                place -= 1
+            keys[place], order[place], size = key, code, size + 1
     return size
 
 
 @kernel
-def _sort_levels(counts: Floats, n_labels: int, label: int, totals: Floats, by_bin: Floats, order: Ints) -> None:
-    """By one label's share. A light level is drawn to the middle, so that it is the last to be listed."""
-    masses, keys, total = by_bin[0], by_bin[1], 0.0
-    for other in range(n_labels):
-        total += totals[other]
-    for start in range(order.size):
-        code, place = order[start], start
-        keys[code] = (counts[code * n_labels + label] - masses[code] * totals[label] / total) / (masses[code] + 1)
-        while place and keys[order[place - 1]] > keys[code]:
-            order[place] = order[place - 1]
-            place -= 1
-        order[place] = code
+def _sweep(counts: Floats, n_labels: int, criterion: int, price: float, by_label: Floats, by_lane: Floats) -> None:
+    """In each lane, find the best gain from parting the first bins from the rest, and how many bins those are."""
+    keep_apart()
+    step, zero = n_labels * LANES, spread(0.0)
+    total, first_total, size = _mass(by_label, 0, n_labels), by_label[0], load_lanes(by_lane, _SIZE)
+    for label in range(0, step, LANES):  # After the totals: the amounts on the left, and what they add to the entropy.
+        store_lanes(by_label, step + label, zero)
+        if criterion == ENTROPY:
+            store_lanes(by_label, 2 * step + label, x_ln_x(load_lanes(by_label, label)))
+    best, best_cut, mass, carried, cut = spread(-np.inf), zero, zero, zero, 0.0
+    for start in range(0, counts.size, step):
+        here, cut = load_lanes(counts, start) + load_lanes(counts, start + LANES), cut + 1
+        if n_labels == 2 and criterion != ENTROPY:
+            mass, carried = mass + here, carried + load_lanes(counts, start)
+            if criterion == AGREEMENT:
+                lead = 2.0 * carried - mass - (first_total - total / 2)
+                gain = if_above(lead, 0.0, lead, zero - lead)
+            else:
+                excess = carried * total - first_total * mass
+                gain = 2.0 * excess * excess / (mass * (total - mass) * total)
+        else:
+            for label in range(2 * LANES, step, LANES):
+                here += load_lanes(counts, start + label)
+            if not any_positive(here):
+                continue
+            mass += here
+            if criterion == ENTROPY:
+                carried += _entropy_change(counts, start, step, by_label)
+                gain = carried + x_ln_x(spread(total)) - x_ln_x(mass) - x_ln_x(total - mass)
+            else:
+                gain = _gini_excess(counts, start, step, mass, total, by_label) / (mass * (total - mass) * total)
+        if price:
+            gain -= price * (if_above(size, 2 * cut, cut, size - cut) - 1.0)
+        gain = if_above(total * (1 - 1e-11), mass, if_above(here, 0.0, gain, -np.inf), -np.inf)
+        best, best_cut = if_above(gain, best, gain, best), if_above(gain, best, cut, best_cut)
+    store_lanes(by_lane, _GAIN, best)
+    store_lanes(by_lane, _CUT, best_cut)
 
 
 @inline
-def _information(amount: float) -> float:
-    return amount * math.log(amount) if amount > 1e-12 else 0.0
+def _entropy_change(counts: Floats, start: int, step: int, by_label: Floats) -> Lanes:
+    """Move a bin to the left. Returns the change in the sum of x ln x, over both sides and all labels."""
+    change = spread(0.0)
+    for label in range(0, step, LANES):
+        moved = load_lanes(counts, start + label)
+        if any_positive(moved):
+            left = load_lanes(by_label, step + label) + moved
+            terms = x_ln_x(left) + x_ln_x(load_lanes(by_label, label) - left)
+            change += terms - load_lanes(by_label, 2 * step + label)
+            store_lanes(by_label, step + label, left)
+            store_lanes(by_label, 2 * step + label, terms)
+    return change
 
 
-@kernel
-def _best_cut(
-    counts: Floats, n_labels: int, order: Ints, criterion: int, price: float, by_label: Floats, masses: Floats
-) -> tuple[float, int]:
-    """The best gain from parting ``order[:cut]`` from the rest, and that cut."""
-    totals, left, left_terms, right_terms = by_label[0], by_label[1], by_label[2], by_label[3]
-    total, whole = 0.0, 0.0
-    for label in range(n_labels):
-        term = _information(totals[label]) if criterion == ENTROPY else totals[label] ** 2
-        left[label], left_terms[label], right_terms[label] = 0.0, 0.0, term
-        total, whole = total + totals[label], whole + term
-    best, best_cut, mass, balance, terms, tiny = -np.inf, 1, 0.0, 0.0, whole, total * 1e-13
-    for cut in range(1, order.size):
-        start = order[cut - 1] * n_labels
-        mass += masses[order[cut - 1]]
-        rest = max(total - mass, tiny)
-        if criterion == AGREEMENT:
-            balance += counts[start] - counts[start + 1]
-            gain = abs(balance - (totals[0] - totals[1]) / 2)
-        elif criterion == ENTROPY:
-            for label in range(n_labels):
-                if counts[start + label] > 0:
-                    left[label] += counts[start + label]
-                    terms -= left_terms[label] + right_terms[label]
-                    left_terms[label] = _information(left[label])
-                    right_terms[label] = _information(totals[label] - left[label])
-                    terms += left_terms[label] + right_terms[label]
-            gain = terms - whole + _information(total) - _information(mass) - _information(rest)
-        elif n_labels == 2:
-            balance += counts[start]
-            gain = 2 * (balance * total - totals[0] * mass) ** 2 / (mass * rest * total)
-        else:
-            excess = 0.0
-            for label in range(n_labels):
-                left[label] += counts[start + label]
-                excess += (left[label] * total - totals[label] * mass) ** 2
-            gain = excess / (mass * rest * total)
-        gain -= price * (min(cut, order.size - cut) - 1)
-        if gain > best:
-            best, best_cut = gain, cut
-    return best, best_cut
+@inline
+def _gini_excess(counts: Floats, start: int, step: int, mass: Lanes, total: float, by_label: Floats) -> Lanes:
+    """Move a bin to the left, which then has this ``mass``. Returns how far its labels are from their fair shares."""
+    squares = spread(0.0)
+    for label in range(0, step, LANES):
+        left = load_lanes(by_label, step + label) + load_lanes(counts, start + label)
+        excess = left * total - load_lanes(by_label, label) * mass
+        squares += excess * excess
+        store_lanes(by_label, step + label, left)
+    return squares
 
 
-@kernel
-def _fill_sides(order: Ints, cut: int, is_category: bool, side: Bytes) -> None:
-    """A bin without rows joins the longer list of levels, or the nearer of its ordered neighbours."""
-    low, high = order[cut - 1], order[cut]
-    last_low = side.size if high == 0 else (low + high - 1) >> 1 if low else 0
+@inline
+def _fill_sides(counts: Floats, n_labels: int, lane: int, work: Work, side: Bytes) -> int:
+    """Write out a lane's best test, and count the levels that it lists past the first.
+
+    A bin without rows joins the longer list of levels, or the nearer of its ordered neighbours.
+    """
+    order, cut, step = int(work.by_lane[_BEST_ORDER + lane]), int(work.by_lane[_BEST_CUT + lane]), n_labels * LANES
+    if order >= _BY_LABEL:
+        size = _rank_levels(counts[: side.size * step], n_labels, lane, order - _BY_LABEL, work)
+        for code in range(side.size):
+            side[code] = 2 * cut <= size
+        for place in range(size):
+            side[work.order[place]] = place >= cut
+        return min(cut, size - cut) - 1
+    low, high = cut - 1 + order, cut + order
+    while high < side.size and _mass(counts, high * step + lane, n_labels) == 0:
+        high += 1
+    last_low = side.size if high == side.size else (low + high - 1) >> 1 if low else 0
     for code in range(side.size):
-        side[code] = 2 * cut <= order.size if is_category else code > last_low
-    for place in range(order.size):
-        side[order[place]] = place >= cut
+        side[code] = code > last_low
+    side[0] = order == _GAPS_HIGH
+    return 0
