@@ -1,4 +1,9 @@
-"""Bin edges by Fayyad and Irani's minimum description length rule (1993)."""
+"""Bin edges by Fayyad and Irani's minimum description length rule (1993).
+
+The rule charges a cut up to ``log(3 k)`` nats for each of ``k`` classes, though chance gains only about half a nat for
+each. With many classes it therefore refuses cuts that tell a lot, and may leave no column with any. ``capped`` limits
+that part of the charge to a nat for each class, which is what a cut must gain to pay off on new rows (Akaike, 1974).
+"""
 
 import math
 from typing import NamedTuple
@@ -10,13 +15,15 @@ from rulewood.learn.bayes.information import n_log_n
 from rulewood.models.variables import Variable, Variables
 from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.kernel import inline, kernel
-from rulewood.runtime.threads import parallel_ranges
+from rulewood.runtime.threads import checkpoint, parallel_ranges
 from rulewood.table.cuts import cuts_between
 from rulewood.table.dataset import Dataset
 from rulewood.table.sorting import NEW_VALUE, ROW_MASK
 
 MAX_BINS = 1000
 _TIE = 1e-11  # Of a stretch's n log n: less than this is rounding.
+_LEAST_CAP = 14.0  # Over the most that the rule charges for five classes, so with so few it is never changed.
+_ENTRIES_IN_A_CALL = 2**22
 
 
 class _Entries(NamedTuple):
@@ -56,10 +63,11 @@ def with_edges(data: Dataset, edges: dict[int, Floats]) -> Variables:
 
 
 def learn_edges(
-    data: Dataset, *, min_bins: int = 1, supervised: bool = True, n_jobs: int | None = None
+    data: Dataset, *, min_bins: int = 1, supervised: bool = True, capped: bool = False, n_jobs: int | None = None
 ) -> dict[int, Floats]:
     """Each usable ordered column's edges: the rule's if ``supervised``, then more to make ``min_bins`` if it can."""
     ordered, edges, min_bins = data.sorted_columns(n_jobs), {}, min(min_bins, data.n_rows)
+    cap = _LEAST_CAP if capped else math.inf
 
     def work(start: int, stop: int) -> None:
         entries, runs = (_Entries.blank(data.n_rows, data.n_classes) for _ in range(2))
@@ -68,7 +76,11 @@ def learn_edges(
             column, order = int(ordered.columns[slot]), ordered.order[slot, : ordered.n_known[slot]]
             size = _merge_rows(order, data.y, data.weights, latest, entries)
             if supervised:
-                _mark_cuts(entries, size, runs)
+                n_runs = _join_runs(entries, size, runs)
+                left = 0, n_runs, 0
+                while left[0] < n_runs:
+                    checkpoint()
+                    left = _mark_cuts(entries, runs, n_runs, cap, *left)
             if min_bins > 1:
                 _halve_bins(entries, size, bounds)
             places, cells = entries.opens[:size][entries.is_cut[:size]], data.values[column]
@@ -114,12 +126,16 @@ def _clear(totals: Floats) -> None:
 
 
 @kernel
-def _mark_cuts(entries: _Entries, size: int, runs: _Entries) -> None:
-    """Keep cutting the lowest unsettled stretch. The cuts marked above it stand in for a stack."""
-    n_runs = _join_runs(entries, size, runs)
-    start, stop, entry = 0, n_runs, 0
-    while start < n_runs:
-        cut = _accepted_cut(runs, start, stop)
+def _mark_cuts(
+    entries: _Entries, runs: _Entries, n_runs: int, cap: float, start: int, stop: int, entry: int
+) -> tuple[int, int, int]:
+    """Keep cutting the lowest unsettled stretch of runs, for a while, and return the last three arguments to go on with.
+
+    The cuts marked above that stretch stand in for a stack.
+    """
+    work = 0
+    while start < n_runs and work < _ENTRIES_IN_A_CALL:
+        cut, work = _accepted_cut(runs, start, stop, cap), work + stop - start
         if cut:
             runs.is_cut[cut], stop = True, cut
             continue
@@ -130,6 +146,7 @@ def _mark_cuts(entries: _Entries, size: int, runs: _Entries) -> None:
         start, stop = stop, stop + 1
         while stop < n_runs and not runs.is_cut[stop]:
             stop += 1
+    return start, stop, entry
 
 
 @kernel
@@ -149,7 +166,7 @@ def _join_runs(entries: _Entries, size: int, runs: _Entries) -> int:
 
 
 @kernel
-def _accepted_cut(entries: _Entries, start: int, stop: int) -> int:
+def _accepted_cut(entries: _Entries, start: int, stop: int, cap: float) -> int:
     """The entry that opens the upper part of the best cut, or 0 if that cut does not pay for itself."""
     _clear(entries.totals)
     whole = inner = 0.0
@@ -171,14 +188,11 @@ def _accepted_cut(entries: _Entries, start: int, stop: int) -> int:
     gain = entries.above[start] - least
     if not gain > tie or whole <= 1:
         return 0
-    k, k_lower, k_upper = (
-        _n_present(entries, start, stop),
-        _n_present(entries, start, cut),
-        _n_present(entries, cut, stop),
-    )
-    cost = math.log(whole - 1) + k * math.log(3) + math.log1p(-2 * math.exp(-k * math.log(3)))
-    cost += k_lower * (least - entries.above[cut]) / lower_at_cut - k * entries.above[start] / whole
-    return cut if gain > cost + k_upper * entries.above[cut] / (whole - lower_at_cut) else 0
+    k = _n_present(entries, start, stop)
+    charge = k * math.log(3) + math.log1p(-2 * math.exp(-k * math.log(3))) - k * entries.above[start] / whole
+    charge += _n_present(entries, start, cut) * (least - entries.above[cut]) / lower_at_cut
+    charge += _n_present(entries, cut, stop) * entries.above[cut] / (whole - lower_at_cut)
+    return cut if gain > math.log(whole - 1) + min(charge, max(cap, k)) else 0
 
 
 @kernel

@@ -41,12 +41,11 @@ class NaiveCounts:
 
 def design_naive_bayes(data: Dataset, numeric: str, min_bins: int, n_jobs: int | None = None) -> Design:
     if numeric == "binned":
-        return Design(
-            with_edges(data, learn_edges(data, min_bins=min_bins, n_jobs=n_jobs)), np.empty(0, np.int32), None
-        )
+        edges = learn_edges(data, min_bins=min_bins, capped=True, n_jobs=n_jobs)
+        return Design(with_edges(data, edges), np.empty(0, np.int32), None)
     measured = data.usable_columns[data.schema.n_levels[data.usable_columns] == 0]
-    edges = learn_edges(data, min_bins=N_KERNELS, supervised=False, n_jobs=n_jobs) if numeric == "kernel" else None
-    return Design(with_edges(data, {}), measured, edges)
+    stretches = learn_edges(data, min_bins=N_KERNELS, supervised=False, n_jobs=n_jobs) if numeric == "kernel" else None
+    return Design(with_edges(data, {}), measured, stretches)
 
 
 def naive_family(n_variables: int) -> Ints:

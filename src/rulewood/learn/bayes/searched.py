@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtrc
 
 from rulewood.learn.bayes.arcs import named_rules, parent_lists
 from rulewood.learn.bayes.counting import Rows, Source
+from rulewood.learn.bayes.information import relevance
 from rulewood.learn.bayes.scores import Scorer
 from rulewood.learn.bayes.search import Rules, candidate_pairs, search
 from rulewood.learn.bayes.tables import Graph, Node, Smoothing, assemble, count_nodes, estimate
@@ -18,8 +20,10 @@ from rulewood.models.elimination import check_table_sizes, narrow_order, parents
 from rulewood.models.inference import Needs
 from rulewood.models.network import CLASS
 from rulewood.models.variables import Variables
-from rulewood.runtime.limits import MAX_NETWORK_CELLS
+from rulewood.runtime.limits import MAX_NETWORK_CELLS, MAX_PARENTS
 from rulewood.table.schema import Schema
+
+_SIGNIFICANT = 0.01  # For all the columns together.
 
 
 def learn_bayes_net(
@@ -102,7 +106,24 @@ def _searched(
     for _, child, parent in sorted(losses):
         if guard.admit([child, *parents[child], parent]):
             parents[child].append(parent)
+    for child in _overlooked(source, parents, rules):
+        parents[child].append(target)
     return parents, order
+
+
+def _overlooked(source: Source, parents: list[list[int]], rules: Rules) -> list[int]:
+    """The variables that the arcs leave apart from the class, though a G test finds that they depend on it.
+
+    Both scores ask far more of each class than chance gives, so with many classes they can drop every arc from it.
+    """
+    target, linked, forbidden = len(source.n_states), _linked_to_last(parents), set(rules.forbidden)
+    chances = chdtrc((source.n_states - 1.0) * (source.n_classes - 1), 2 * relevance(source))
+    most = MAX_PARENTS if rules.max_parents is None else rules.max_parents
+    return [
+        child
+        for child in np.flatnonzero(chances * target < _SIGNIFICANT).tolist()
+        if child not in linked and (target, child) not in forbidden and len(parents[child]) < most
+    ]
 
 
 def _linked_to_last(parents: list[list[int]]) -> set[int]:
