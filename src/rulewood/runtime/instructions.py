@@ -80,6 +80,16 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 
 
 @intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    """How many bits are set."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), build
+
+
+@intrinsic
 def bits_of(typing: Any, number: Any) -> Any:
     """A float's bits as an integer. Floats of 0 or more keep their order, and integers vectorise in ``max``."""
 

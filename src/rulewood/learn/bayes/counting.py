@@ -1,20 +1,18 @@
 """Count tables. The counts of two batches of rows add up to the counts of both."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulewood.models.inference import find_cells, strides_and_starts
 from rulewood.models.variables import Variables
-from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.dataset import Dataset
 
 _BLOCK = 1024
-_CELLS_AT_A_TIME = 2**22
 
 
 class Rows(NamedTuple):
@@ -32,30 +30,22 @@ class Rows(NamedTuple):
 
 
 class Source(NamedTuple):
-    """Training rows, wherever they are. The learners see them only through sums over batches."""
+    """Training rows, wherever they are. The learners need them only as sums over batches."""
 
     n_states: Ints
     n_classes: int
     total: Callable[..., Floats]
     """``total(function, *arguments)`` is the sum of ``function(rows, *arguments)`` over every batch of ``Rows``."""
+    rows: Rows | None = None
+    """The one batch, if it is at hand."""
+    n_jobs: int | None = 1
 
     @classmethod
     def of(cls, rows: Rows, n_jobs: int | None = None) -> "Source":
         def total(function: Callable[..., Floats], *arguments: Any) -> Floats:
             return function(rows, *arguments, n_jobs=n_jobs)
 
-        return cls(rows.n_states, rows.n_classes, total)
-
-    def counts_in_parts(self, family: Ints) -> Iterator[tuple[slice, Floats, Longs]]:
-        """Count more tables than memory holds. Each part is some families, their cells and where each table starts."""
-        start, first = strides_and_starts(self.n_states, family)[1], 0
-        with progress.task("Counting", len(family)) as advance:
-            while first < len(family):
-                end = start[first] + _CELLS_AT_A_TIME // self.n_classes
-                stop = max(first + 1, int(np.searchsorted(start, end, side="right")) - 1)
-                yield slice(first, stop), self.total(count, family[first:stop]), start[first : stop + 1] - start[first]
-                advance(stop - first)
-                first = stop
+        return cls(rows.n_states, rows.n_classes, total, rows, n_jobs)
 
 
 def count(rows: Rows, family: Ints, n_jobs: int | None = None) -> Floats:

@@ -2,36 +2,54 @@
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from rulewood.learn.bayes.counting import Source
-from rulewood.learn.bayes.information import pair_information, relevance
+from rulewood.learn.bayes.information import relevance
+from rulewood.learn.bayes.pairs import pair_information
 from rulewood.learn.bayes.tables import PRIOR, Graph, Node, Smoothing, assemble, count_nodes, estimate
 from rulewood.learn.bayes.width import CELL_BUDGET, cells_allowed
 from rulewood.learn.result import Learned, as_shares
 from rulewood.models.variables import Variables
-from rulewood.runtime.arrays import Ints, Longs
+from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.table.schema import Schema
 
 _MOST_TABLES = 20_000
+_LEADING_PAIRS = 32  # For each variable.
 
 
 def learn_tan(source: Source, variables: Variables, schema: Schema, *, smoothing: Smoothing, max_cells: int) -> Learned:
     """Three passes: single variables, pairs, and the chosen tables."""
     ranking = np.argsort(-relevance(source), kind="stable")
     pairs = pair_information(source, ranking, cells_allowed(source, max_cells))
-    graph = Graph([PRIOR, *_spanning_forest(pairs.ends[np.argsort(-pairs.beyond_chance, kind="stable")], ranking)])
+    graph = Graph([PRIOR, *_rooted(_best_forest(pairs.ends, pairs.beyond_chance, len(ranking)), ranking)])
     return assemble(schema, variables, [graph], estimate(count_nodes(source, graph.nodes), smoothing))
 
 
-def _spanning_forest(best_first: Ints, ranking: Longs) -> list[Node]:
-    """The best pairs that form no cycle. Each tree's root is its first variable in ``ranking``."""
+def _best_forest(ends: Ints, merits: Floats, n_variables: int) -> Ints:
+    """The best pairs that form no cycle. Few need sorting, since the leading ones join most of the variables."""
+    chosen = ends[:0]
+    while len(ends):
+        n_left = max(0, len(ends) - _LEADING_PAIRS * n_variables)
+        leads = merits >= np.partition(merits, n_left)[n_left]
+        best_first = np.vstack([chosen, ends[leads][np.argsort(-merits[leads], kind="stable")]])
+        ranks = csr_array((np.arange(1.0, len(best_first) + 1), best_first.T), shape=(n_variables,) * 2)
+        forest = minimum_spanning_tree(ranks)
+        chosen = best_first[np.sort(forest.data).astype(np.intp) - 1]
+        if leads.all() or len(chosen) == n_variables - 1:
+            break
+        tree = connected_components(forest, directed=False)[1]
+        joins = tree[ends[:, 0]] != tree[ends[:, 1]]
+        ends, merits = ends[joins], merits[joins]
+    return chosen
+
+
+def _rooted(pairs: Ints, ranking: Longs) -> list[Node]:
+    """Each tree's root is its first variable in ``ranking``."""
     neighbours: list[list[int]] = [[] for _ in ranking]
-    if len(best_first):
-        ranks = csr_array((np.arange(1.0, len(best_first) + 1), best_first.T), shape=(len(ranking),) * 2)
-        for one, other in np.transpose(minimum_spanning_tree(ranks).nonzero()).tolist():
-            neighbours[one].append(other)
-            neighbours[other].append(one)
+    for one, other in sorted(pairs.tolist()):
+        neighbours[one].append(other)
+        neighbours[other].append(one)
     nodes: dict[int, Node] = {}
     for root in ranking.tolist():
         pending = [] if root in nodes else [Node(root)]

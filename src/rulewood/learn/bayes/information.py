@@ -1,7 +1,6 @@
-"""How much variables tell about the class and about each other. Amounts are nats, times the rows behind them."""
+"""How much variables tell about the class. Amounts are nats, times the rows behind them."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +8,6 @@ from rulewood.learn.bayes.counting import Source, count
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
 
-_MOST_PAIRS = 2**21
-"""Past this many pairs, only those with one of the leading variables are looked at."""
 _DIGITS = 30  # Bits kept, so that the order of additions does not settle ties.
 
 
@@ -38,8 +35,9 @@ def rounded(amounts: Floats) -> Floats:
 
 def each_information(cells: Floats, n_states: Ints) -> Floats:
     """I(variable; class) over the rows where it is known, from one-variable tables laid end to end."""
-    spans = zip(np.cumsum(n_states).tolist(), n_states.tolist(), strict=True)
-    return rounded(np.array([class_information(cells[stop - size : stop], size) for stop, size in spans]))
+    amounts, start = np.empty(len(n_states)), np.append(0, np.cumsum(n_states, dtype=np.int64))
+    _fill_class_information(cells, start, n_states, amounts)
+    return rounded(amounts)
 
 
 def relevance(source: Source) -> Floats:
@@ -47,53 +45,25 @@ def relevance(source: Source) -> Floats:
     return each_information(source.total(count, singles), source.n_states)
 
 
-class Pairs(NamedTuple):
-    """The pairs of variables that depend on each other at all, given the class."""
-
-    ends: Ints
-    """The later in the ranking, then the earlier."""
-    amounts: Floats
-    """I(one; other | class)."""
-    beyond_chance: Floats
-    """Less half a nat for each degree of freedom (Miller and Madow), or variables of many states would always win."""
-
-
-def pair_information(source: Source, ranking: Longs, max_cells: int) -> Pairs:
-    """A pair with more than ``max_cells`` joint states is left out."""
-    n_leading = min(len(ranking), _MOST_PAIRS // max(1, len(ranking)) * 2)
-    later, earlier = np.tril_indices(len(ranking), -1, n_leading)
-    ends = np.column_stack([ranking[later], ranking[earlier]]).astype(np.int32)
-    ends = ends[source.n_states[ends].prod(axis=1, dtype=np.int64) <= max_cells]
-    found = np.zeros((len(ends), 2))
-    for part, cells, start in source.counts_in_parts(ends):
-        _add_pair_information(cells, start, source.n_states[ends[part, 0]], found[part])
-    dependent = rounded(found[:, 0]) > 0
-    amounts, freedom = found[dependent].T
-    return Pairs(ends[dependent], rounded(amounts), rounded(amounts - freedom / 2))
-
-
-@kernel
-def _add_pair_information(cells: Floats, start: Longs, n_inner: Ints, out: Floats) -> None:
-    n_classes = cells.shape[1]
-    for pair in range(len(out)):
-        table, size = cells[start[pair] : start[pair + 1]], n_inner[pair]
-        for label in range(n_classes):
-            amount, freedom = _information(table, label, len(table) // size, size * n_classes, size, n_classes)
-            out[pair, 0] += amount
-            out[pair, 1] += freedom
-
-
-@kernel
 def class_information(cells: Floats, n_states: int) -> float:
     """I(variable; class | parents), from a table's cells."""
-    amount, n_classes = 0.0, cells.shape[1]
-    for first in range(0, cells.size, n_states * n_classes):
-        amount += _information(cells, first, n_states, n_classes, n_classes, 1)[0]
-    return max(0.0, amount)
+    amount = np.empty(1)
+    _fill_class_information(cells, np.array([0, len(cells)]), np.array([n_states], np.int32), amount)
+    return amount.item()
 
 
 @kernel
-def _information(
+def _fill_class_information(cells: Floats, start: Longs, n_states: Ints, out: Floats) -> None:
+    n_classes, step = cells.shape[1], np.int64(1)
+    for table in range(out.size):
+        amount, size = 0.0, np.int64(n_states[table])
+        for first in range(start[table], start[table + 1], size):
+            amount += grid_information(cells, first * n_classes, size, n_classes, n_classes, step)[0]
+        out[table] = max(0.0, amount)
+
+
+@kernel
+def grid_information(
     cells: Floats, first: int, n_rows: int, row_step: int, n_columns: int, column_step: int
 ) -> tuple[float, int]:
     """For a grid among ``cells``: the mutual information of its rows and columns, and its degrees of freedom."""

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.learn.bayes.counting import Rows, Source
-from rulewood.learn.bayes.information import pair_information, relevance, rounded
+from rulewood.learn.bayes.information import relevance, rounded
+from rulewood.learn.bayes.pairs import best_partners, pair_information
 from rulewood.learn.bayes.tables import PRIOR, Estimate, Graph, Node, Smoothing, assemble, count_nodes, estimate
 from rulewood.learn.bayes.width import WidthGuard, cells_allowed
 from rulewood.learn.result import Learned
 from rulewood.models.inference import family_array
 from rulewood.models.variables import Variables
 from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.runtime.instructions import add_in_any_order
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.schema import Schema
@@ -38,9 +40,7 @@ def learn_kdb(
     choices = [estimate(counts, smoothing)]
     choice = 0
     if selective and nodes:
-        if (
-            smoothing.alpha == "auto"
-        ):  # Likelihood smooths too hard where the class is an exact function of the columns.
+        if smoothing.alpha == "auto":  # Likelihood smooths too hard where the columns fix the class exactly.
             choices.append(estimate(counts, smoothing._replace(alpha=_LIGHT_ALPHA)))
         ladders = (_Ladder.of(nodes, estimates, smoothing) for estimates in choices)
         errors = rounded(np.stack([source.total(held_out_errors, ladder).T for ladder in ladders]))
@@ -52,9 +52,8 @@ def learn_kdb(
 def _choose_parents(source: Source, ranking: Longs, k: int, max_cells: int) -> list[Node]:
     """Every variable gets its first parent before any gets a second, so a smaller k gives a part of a larger one."""
     pairs, amounts, _ = pair_information(source, ranking, max_cells if k else 0)
-    best_first = pairs[np.lexsort((-amounts, pairs[:, 0]))]
-    bounds = np.searchsorted(best_first[:, 0], np.arange(len(ranking) + 1))
-    candidates = [iter(partners[:_CANDIDATES].tolist()) for partners in np.split(best_first[:, 1], bounds[1:-1])]
+    partners = best_partners(pairs, amounts, len(ranking), _CANDIDATES, both_ways=False)
+    candidates = [iter(own[own >= 0].tolist()) for own in partners]
     parents: dict[int, list[int]] = {child: [] for child in ranking.tolist()}
     guard = WidthGuard(reversed(parents), source.n_states.tolist(), max_cells)
     for _ in range(min(k, _CANDIDATES)):
@@ -94,7 +93,7 @@ class _Ladder(NamedTuple):
 
 
 def held_out_errors(rows: Rows, ladder: _Ladder, n_jobs: int | None = None) -> Floats:
-    """``errors[i, k]``: the squared error of P(true class) with variables up to i and k parents, rows left out."""
+    """``errors[i, k]``: the Brier score with variables up to i and k parents, each row left out in turn."""
     block = 1 + 2**20 // (ladder.family.size * rows.n_classes)
 
     def errors_from(start: int) -> Floats:
@@ -134,7 +133,7 @@ def _add_errors(rows: Rows, ladder: _Ladder, start: int, stop: int, odds: Floats
                     cell = ladder.first_cell[node, rung] + setting * size + state
                     whole = ladder.first_setting[node, rung] + setting
                     _climb(ladder, cell, whole, ladder.strength[node, rung], truth, own, size, chances)
-                errors[node, rung] += rows.weights[row] * (1 - _update(odds, rung, chances, truth)) ** 2
+                errors[node, rung] += rows.weights[row] * _update(odds, rung, chances, truth)
 
 
 @inline
@@ -151,12 +150,16 @@ def _climb(
 
 @inline
 def _update(odds: Floats, rung: int, chances: Floats, truth: int) -> float:
-    """Multiply one rung's class probabilities by the chances, and return the true class's new one."""
-    total = 0.0
+    """Multiply one rung's class probabilities by the chances, and return their squared error.
+
+    That of the true class alone would reward wild guesses where classes are many.
+    """
+    total = squares = 0.0
     for label in range(chances.size):
-        odds[rung, label] = max(odds[rung, label] * chances[label], 1e-200)
-        total += odds[rung, label]
+        odds[rung, label] = max(odds[rung, label] * chances[label], 1e-150)
+        total = add_in_any_order(total, odds[rung, label])
     scale = 1 / total
     for label in range(chances.size):
         odds[rung, label] *= scale
-    return odds[rung, truth]
+        squares = add_in_any_order(squares, (odds[rung, label] - (label == truth)) ** 2)
+    return squares / 2

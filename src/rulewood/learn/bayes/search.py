@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from rulewood.learn.bayes.counting import Source
-from rulewood.learn.bayes.information import pair_information, relevance
+from rulewood.learn.bayes.information import relevance
 from rulewood.learn.bayes.ordering import best_parents
+from rulewood.learn.bayes.pairs import best_partners, pair_information
 from rulewood.learn.bayes.scores import Scorer
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
@@ -47,9 +48,8 @@ def candidate_pairs(source: Source, max_cells: int) -> Ints:
     if len(source.n_states) <= _ALL_PAIRS_UP_TO:
         return np.column_stack(np.triu_indices(len(source.n_states), 1)).astype(np.int32)
     pairs, _, amounts = pair_information(source, np.argsort(-relevance(source), kind="stable"), max_cells)
-    both = np.vstack([pairs, pairs[:, ::-1]])
-    both = both[np.lexsort((-np.tile(amounts, 2), both[:, 0]))]
-    return both[np.arange(len(both)) - np.searchsorted(both[:, 0], both[:, 0]) < _PARTNERS]
+    partners = best_partners(pairs, amounts, len(source.n_states), _PARTNERS, both_ways=True)
+    return np.column_stack([np.nonzero(partners >= 0)[0], partners[partners >= 0]]).astype(np.int32)
 
 
 class _Graph:

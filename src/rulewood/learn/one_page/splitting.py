@@ -12,7 +12,17 @@ from rulewood.learn.one_page.sample import Sample
 from rulewood.runtime.arrays import Bytes, Floats, Ints
 from rulewood.runtime.instructions import keep_apart
 from rulewood.runtime.kernel import inline, kernel
-from rulewood.runtime.lanes import LANES, Lanes, aligned_zeros, any_positive, if_above, load_lanes, spread, store_lanes, x_ln_x
+from rulewood.runtime.lanes import (
+    LANES,
+    Lanes,
+    aligned_zeros,
+    any_positive,
+    if_above,
+    load_lanes,
+    spread,
+    store_lanes,
+    x_ln_x,
+)
 
 GINI, ENTROPY, AGREEMENT = 0, 1, 2
 """Criteria. ``AGREEMENT`` is for two labels: the amount that lands on its own side, whichever side that is."""
@@ -83,7 +93,9 @@ def best_test(
     width = LANES * (_AT_ONCE if n_labels <= _FEW_LABELS and rows.size > _MANY_ROWS else 1)
     for first in range(0, columns.size, LANES):
         if first % width == 0:
-            _count(sample.cells, rows, work.labels, work.amounts, n_labels, columns[first : first + width], work.histogram)
+            _count(
+                sample.cells, rows, work.labels, work.amounts, n_labels, columns[first : first + width], work.histogram
+            )
         group, counts, n_bins = columns[first : first + LANES], work.histogram[first % width // LANES * stride :], 0
         for column in group:
             n_bins = max(n_bins, sample.n_bins[column])
