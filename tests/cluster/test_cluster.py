@@ -104,6 +104,36 @@ def test_subtraction_and_small_passes_change_nothing(monkeypatch):
     assert_same(*both(rw.CARTClassifier(max_depth=6, prune=False), table_of(2)))
 
 
+@pytest.mark.parametrize(
+    ("estimator", "n_classes"),
+    [(rw.CARTClassifier(n_folds=2), 3), (rw.ID3Classifier(), 3), (rw.CARTRegressor(max_depth=12, prune=False), 0)],
+    ids=str,
+)
+def test_small_nodes_of_a_deep_tree_are_finished_on_a_worker(estimator, n_classes, monkeypatch):
+    monkeypatch.setattr(growing, "SUBTREE_BYTES", 40_000)  # About 150 rows.
+    assert_same(*both(estimator, table_of(n_classes=n_classes)))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_forest_with_subtrees_from_workers_is_the_in_memory_one(n_classes, monkeypatch, tmp_path):
+    monkeypatch.setattr(growing, "SUBTREE_BYTES", 60_000)  # About 400 rows.
+    kind = rw.RandomForestClassifier if n_classes else rw.RandomForestRegressor
+    forest = kind(n_estimators=1, min_samples_leaf=15, max_features=None, bootstrap=False)
+    local, distributed, X = both(forest, table_of(5, 1500, n_classes))
+    assert_allclose(reloaded(distributed, tmp_path)._outputs(X), local._outputs(X), atol=1e-7)
+    assert_allclose(distributed.feature_importances_, local.feature_importances_, atol=1e-7)
+
+
+def test_adaboost_excuses_equal_rows_of_different_classes():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(30, size=900)})
+    table["y"] = np.where(rng.random(900) < 0.1, rng.integers(4, size=900), table["x"] % 4)
+    local, distributed, X = both(rw.AdaBoostClassifier(n_estimators=5), table)
+    assert_array_equal(distributed.estimator_errors_, [0])
+    assert_allclose(distributed.model_.record["training_errors"], local.model_.record["training_errors"])
+    assert_array_equal(distributed.predict(X), X["x"] % 4)
+
+
 def test_many_partitions_and_a_table_larger_than_the_sample(monkeypatch):
     monkeypatch.setattr("rulewood.cluster.partitions.SAMPLE_ROWS", 100)
     table = table_of(3)
@@ -147,6 +177,9 @@ def test_an_ensemble_without_chance_is_the_in_memory_one(estimator, n_classes, t
     distributed = reloaded(distributed, tmp_path)
     assert_allclose(distributed._outputs(X), local._outputs(X), atol=1e-7)
     assert_allclose(np.sort(distributed.model_.shape.weight), np.sort(local.model_.shape.weight), rtol=1e-6)
+    assert distributed.model_.record.keys() == local.model_.record.keys()
+    for name, recorded in local.model_.record.items():
+        assert_allclose(distributed.model_.record[name], recorded, atol=1e-7)
 
 
 @pytest.mark.parametrize(

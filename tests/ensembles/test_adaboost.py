@@ -34,7 +34,8 @@ def test_trees_over_bins_are_carts_own_where_binning_loses_nothing():
     base = rw.CARTClassifier(max_depth=2, min_samples_leaf=5, prune=False)
     model = rw.AdaBoostClassifier(estimator=base, n_estimators=8).fit(X, y)
     data = model.encode(X, y)
-    exact = adaboost.rounds(data, adaboost.fit_by(lambda rows, _: base.learn(rows), data, 1), model.plan())
+    fit = adaboost.fit_by(lambda rows, _: base.learn(rows), data, 1)
+    exact = adaboost.RowsInMemory(data, fit, model.plan()).rounds()
     assert_allclose(model.estimator_errors_, [step.error for step in exact])
 
 

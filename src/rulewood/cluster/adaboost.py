@@ -1,112 +1,158 @@
-"""AdaBoost. A shard's state is its rows' weights; each round makes the next from the last."""
+"""AdaBoost's rows on a cluster. Each shard has a state, and each round makes the next from the last."""
 
-import math
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulewood.cluster.forests import grow_members
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import resampled
-from rulewood.cluster.routing import Router
-from rulewood.cluster.shards import Block, Shard, Shards
-from rulewood.learn.ensembles.adaboost import LIGHTEST, Plan
-from rulewood.learn.ensembles.bin_trees import as_forest
-from rulewood.learn.ensembles.draws import member_seeds
-from rulewood.learn.ensembles.folding import fold
-from rulewood.learn.result import Learned, as_shares
-from rulewood.models.decision import decide
-from rulewood.runtime import progress
-from rulewood.runtime.arrays import Floats
-from rulewood.runtime.errors import notice
+from rulewood.cluster.shards import Block, Shard, Shards, as_kernel_array
+from rulewood.learn.ensembles import adaboost
+from rulewood.learn.ensembles.bin_trees import BinTrees, find_leaves
+from rulewood.learn.result import Learned
+from rulewood.runtime.arrays import Bytes, Flags, Floats, Longs, Words
+from rulewood.runtime.kernel import kernel
 
 
-class _Judge(NamedTuple):
-    """One member, as the workers need it to find each row's loss."""
-
-    routes: Any
-    answers: Floats
-    loss: str | None
-    """None for classes."""
-    largest: float = 1.0
-
-    def losses(self, shard: Shard) -> Floats:
-        router, parts = Router(self.routes), []
-        for block in shard.blocks():
-            parts.append(np.abs(self.answers[router.leaves(shard, block, block.weights)] - block.y))
-        sizes = np.concatenate(parts) / self.largest
-        if self.loss is None:
-            return sizes.clip(max=1)
-        return sizes if self.loss == "linear" else sizes**2 if self.loss == "square" else -np.expm1(-sizes)
-
-
-def _weights(shard: Shard, state: Floats | None) -> Floats:
-    return state if state is not None else np.ones(len(shard.y)) if shard.weights is None else shard.weights
-
-
-def _weigh(seed: int | None, rate: float, block: Block, state: Floats | None) -> Floats:
-    weights = block.weights if state is None else state[block.rows].copy()
-    return weights if seed is None else resampled(weights, block.first_row, seed, rate, 1.0)
-
-
-def _largest_residual(judge: _Judge, shard: Shard, state: Any) -> list[float]:
-    return [judge._replace(loss="linear").losses(shard).max()]
-
-
-def _error(judge: _Judge, shard: Shard, state: Floats | None) -> Floats:
-    weights = _weights(shard, state)
-    return np.array([(weights * judge.losses(shard)).sum(), weights.sum()])
-
-
-def _reweighted(judge: _Judge, vote: float, scale: float, shard: Shard, state: Floats | None) -> Floats:
-    return np.maximum(_weights(shard, state) * scale * np.exp(vote * (judge.losses(shard) - 1)), LIGHTEST)
-
-
-def _next_total(judge: _Judge, vote: float, shard: Shard, state: Floats | None) -> float:
-    return float(_reweighted(judge, vote, 1.0, shard, state).sum())
-
-
-def _round(shards: Shards, rules: Any, plan: Plan, seed: int, states: Any) -> tuple[Learned, _Judge, float]:
-    survey = shards.survey
-    weigh = partial(_weigh, seed if plan.resamples else None, survey.n_rows / survey.weight)
-    draft = grow_members(shards, rules, {seed: weigh}, survey.weight, states)[0]
-    (tree, gains), routes = draft.finished(), draft.routes[: draft.n_nodes]
-    if survey.schema.classes:
-        judge = _Judge(routes, decide(draft.answers(), None).astype(np.float64), None)
-    else:
-        judge = _Judge(routes, draft.answers()[:, 0], plan.algorithm)
-        largest = max(shards.total(partial(_largest_residual, judge), states))
-        judge = judge._replace(largest=largest if largest > 1e-9 * survey.reach else np.inf)
-    wrong, weight = shards.total(partial(_error, judge), states)
-    return Learned(as_forest([tree], survey.bins, 1.0, 1), {"importances": as_shares(gains)}), judge, wrong / weight
+class _State(NamedTuple):
+    weights: Floats
+    excused: Flags | None
+    ballots: Floats
+    """The votes for each class, in the watched rows."""
+    predictions: NDArray[Any]
+    """Of the last member that was tried."""
 
 
 def learn_adaboost(estimator: Any, table: Partitions) -> Learned:
-    survey, shards, plan = table.survey, Shards(table), estimator.plan()
-    rules, states = estimator.tree_rules(len(survey.usable)), None
-    kept: list[tuple[Learned, float, float]] = []
-    failed: list[tuple[Learned, float, float]] = []
-    with progress.task("Boosting", plan.n_rounds) as advance:
-        while plan.goes_on(len(kept), len(failed)):
-            seed = member_seeds([plan.seed, len(kept), len(failed)], 1)[0]
-            member, judge, error = _round(shards, rules, plan, seed, states)
-            if (vote := plan.vote(error, survey.totals, survey.weight)) is None:
-                failed.append((member, error, 1.0))
-                continue
-            kept, failed = [*kept, (member, error, vote)], []
-            if not error:
-                break
-            total = survey.weight * (error + (1 - error) * math.exp(-vote))
-            total = total if judge.loss is None else shards.total(partial(_next_total, judge, vote), states)
-            states = shards.each(partial(_reweighted, judge, vote, survey.weight / total), states)
-            advance(1)
-    if not kept:
-        kept = [min(failed, key=lambda outcome: outcome[1])]
-        notice(
-            f"AdaBoost stopped at once, at an error of {kept[0][1]:.3g}. That model is kept alone: use deeper trees."
-        )
-    members, errors, votes = zip(*kept, strict=True)
-    combine: Any = "mean" if len(members) == 1 else "vote" if survey.schema.classes else "median"
-    shape, record = fold(members, np.array(votes), combine)
-    return Learned(shape, record | {"estimator_errors": np.array(errors), "votes": np.array(votes)})
+    return adaboost.learn_adaboost(_Rows(estimator, Shards(table)), estimator.plan())
+
+
+class _Rows:
+    def __init__(self, estimator: Any, shards: Shards) -> None:
+        self.shards, self.survey, survey = shards, shards.survey, shards.survey
+        self.plan, self.rules = estimator.plan(), estimator.tree_rules(len(survey.usable))
+        self.n_classes, self.stride = len(survey.schema.classes), survey.watching_stride
+        self.class_totals, self.total = survey.totals[: self.n_classes], survey.weight
+        self.training_errors: list[float] = []
+        excuses = estimator.excuses_outvoted_rows(self.n_classes)
+        outvoted = [_outvoted_keys(shards) if excuses else None] * len(shards.futures)
+        self.states = shards.each(partial(_first_state, self.n_classes, self.stride), outvoted)
+
+    def attempt(self, seed: int) -> tuple[Learned, float]:
+        shards, survey = self.shards, self.survey
+        weigh = partial(_weigh, seed if self.plan.resamples else None, survey.n_rows / survey.weight)
+        grown = grow_members(shards, self.rules, {seed: weigh}, survey.weight, self.states)[0]
+        self.tried = shards.each(partial(_predicted, grown.tree, self.n_classes > 0), self.states)
+        self.losses: Any = _mistakes
+        if not self.n_classes:
+            largest = max(shards.total(_largest_miss, self.tried))
+            largest = largest if largest > 1e-9 * survey.reach else np.inf  # Less than that is the leaves' rounding.
+            self.losses = partial(_numeric_losses, self.plan.algorithm, largest)
+        wrong, weight = shards.total(partial(_error, self.losses), self.tried)
+        return adaboost.as_member(grown, survey.bins), wrong / weight
+
+    def accept(self, error: float, vote: float) -> None:
+        shards = self.shards
+        if self.n_classes:
+            self.states = shards.each(partial(_voted, error, vote, self.stride), self.tried)
+            wrong, weight = shards.total(partial(_training_error, self.stride), self.states)
+            self.training_errors.append(wrong / weight)
+        elif error:
+            lighter = shards.each(partial(_shrunk, self.losses, self.plan.algorithm, vote), self.tried)
+            self.states = shards.each(partial(_rescaled, self.total / shards.total(_weight, lighter)), lighter)
+
+
+def _first_state(n_classes: int, stride: int, shard: Shard, outvoted: Longs | None) -> _State:
+    excused = None if outvoted is None else np.isin(_keys(n_classes, shard), outvoted)
+    ballots = np.zeros((len(shard.y[shard.every(stride)]), n_classes))
+    return _State(shard.all_weights(), excused, ballots, np.empty(0))
+
+
+def _weigh(seed: int | None, rate: float, block: Block, state: _State) -> Floats:
+    weights = state.weights[block.rows].copy()
+    return weights if seed is None else resampled(weights, block.first_row, seed, rate, 1.0)
+
+
+def _predicted(tree: BinTrees, classifies: bool, shard: Shard, state: _State) -> _State:
+    tree, rows = BinTrees(*(array.copy() for array in tree)), np.arange(len(shard.y), dtype=np.int32)
+    find_leaves(tree, shard.cells, rows, np.empty(256, np.int32), leaf_of := np.empty_like(rows))
+    return state._replace(predictions=adaboost.predictions_at(tree, leaf_of, classifies=classifies))
+
+
+def _mistakes(shard: Shard, state: _State) -> Flags:
+    return adaboost.mistakes(state.predictions, shard.y, state.excused)
+
+
+def _largest_miss(shard: Shard, state: _State) -> list[float]:
+    return [np.abs(state.predictions - shard.y).max()]
+
+
+def _numeric_losses(loss: str, largest: float, shard: Shard, state: _State) -> Floats:
+    return adaboost.numeric_losses(np.abs(state.predictions - shard.y) / largest, loss)
+
+
+def _error(losses: Any, shard: Shard, state: _State) -> Floats:
+    return np.array([(state.weights * losses(shard, state)).sum(), state.weights.sum()])
+
+
+def _voted(error: float, vote: float, stride: int, shard: Shard, state: _State) -> _State:
+    """Afterwards the predictions are the whole vote's, for the watched rows."""
+    ballots, weights = state.ballots.copy(), as_kernel_array(state.weights)
+    leading = adaboost.cast_votes(ballots, state.predictions[shard.every(stride)], vote)
+    weights = adaboost.reweighted(weights, _mistakes(shard, state), error, vote) if error else weights
+    return _State(weights, state.excused, ballots, leading)
+
+
+def _training_error(stride: int, shard: Shard, state: _State) -> Floats:
+    watched = shard.every(stride)
+    weights = shard.all_weights()[watched]
+    return np.array([weights[state.predictions != shard.y[watched]].sum(), weights.sum()])
+
+
+def _shrunk(losses: Any, loss: str, vote: float, shard: Shard, state: _State) -> _State:
+    worst = adaboost.numeric_losses(np.ones(1), loss)[0]
+    return state._replace(weights=adaboost.shrunk(state.weights, losses(shard, state), worst, vote))
+
+
+def _weight(shard: Shard, state: _State) -> float:
+    return float(state.weights.sum())
+
+
+def _rescaled(scale: float, shard: Shard, state: _State) -> _State:
+    return state._replace(weights=adaboost.rescaled(state.weights, scale))
+
+
+def _outvoted_keys(shards: Shards) -> Any:
+    """The future keys of ``adaboost.outvoted_rows``. Equal rows meet in the part that their hash chooses."""
+    n_classes, n_parts = len(shards.survey.schema.classes), len(shards.futures)
+    parts = shards.exchange(partial(_sides, n_classes, n_parts), n_parts, partial(_losers, n_classes))
+    return shards.client.submit(np.concatenate, parts, pure=False)
+
+
+def _keys(n_classes: int, shard: Shard) -> Longs:
+    _hash_rows(shard.cells.by_row, shard.cells.n_bins.size, hashes := np.empty(len(shard.y), np.uint64))
+    return (hashes >> 2).astype(np.int64) // n_classes * n_classes + shard.y.astype(np.int64)
+
+
+@kernel
+def _hash_rows(by_row: Bytes, stride: int, hashes: Words) -> None:
+    for row in range(hashes.size):
+        mixed = np.uint64(0)
+        for cell in range(row * stride, (row + 1) * stride):
+            mixed = (mixed + np.uint64(by_row[cell] + 1)) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(29)
+        hashes[row] = mixed
+
+
+def _sides(n_classes: int, n_parts: int, shard: Shard, state: None) -> list[tuple[Longs, Floats]]:
+    keys, side_of = np.unique(_keys(n_classes, shard), return_inverse=True)
+    weights, part_of = np.bincount(side_of, shard.all_weights()), keys // n_classes % n_parts
+    return [(keys[part_of == part], weights[part_of == part]) for part in range(n_parts)]
+
+
+def _losers(n_classes: int, *pieces: tuple[Longs, Floats]) -> Longs:
+    keys, weights = map(np.concatenate, zip(*pieces, strict=True))
+    return np.unique(keys[adaboost.are_outvoted(keys, weights, n_classes)])

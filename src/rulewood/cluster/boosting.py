@@ -1,25 +1,22 @@
 """Gradient boosting. A shard's state is its rows' scores; each round makes the next from the last."""
 
-import heapq
 import operator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood.cluster.binary import BinaryDraft, as_bin_trees, column_gains
-from rulewood.cluster.growing import Runs, grow
+from rulewood.cluster.best_first import BestFirstDraft
+from rulewood.cluster.growing import grow
 from rulewood.cluster.partitions import Partitions
-from rulewood.cluster.recipes import thinned
+from rulewood.cluster.recipes import drawn_fold, thinned
 from rulewood.cluster.routing import Router
-from rulewood.cluster.shards import Block, Shard, Shards
-from rulewood.cluster.survey import Survey
+from rulewood.cluster.shards import Block, Shard, Shards, as_kernel_array
 from rulewood.estimators.checks import seed_of
-from rulewood.learn.ensembles.best_first import LARGEST_STEP, BoostingRules
-from rulewood.learn.ensembles.bin_trees import as_forest
-from rulewood.learn.ensembles.early_stopping import ROUNDS_AT_A_TIME, ROWS_TO_SPARE_A_TENTH
-from rulewood.learn.ensembles.gradient_boosting import starting_scores
+from rulewood.learn.ensembles import early_stopping
+from rulewood.learn.ensembles.best_first import BoostingRules
+from rulewood.learn.ensembles.gradient_boosting import assembled, starting_scores, tree_seed
 from rulewood.learn.ensembles.histograms import Units
 from rulewood.learn.ensembles.losses import (
     LARGEST_RESIDUAL,
@@ -30,14 +27,22 @@ from rulewood.learn.ensembles.losses import (
     fill_stats,
     total_loss,
 )
-from rulewood.learn.result import Learned, as_shares
+from rulewood.learn.result import Learned
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import kernel
 
-_WATCHED_ROWS = 2_000
-_FEWEST_ROWS_TO_HOLD_OUT = 200
-_LEAST_GAIN = 1e-5
+
+class _Holdout(NamedTuple):
+    fold: int
+    n_folds: int
+    seed: int
+    lone_classes: Longs
+    """Those of one row, which is never held out."""
+
+    def learning_weights(self, block: Block) -> Floats:
+        is_kept = drawn_fold(block.first_row, len(block.y), self.seed, self.n_folds) != self.fold
+        return block.weights * (is_kept | np.isin(block.y, self.lone_classes) if len(self.lone_classes) else is_kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +65,7 @@ class _Gradients:
     bias: Floats
     centre: float
     reach: float
-    learning_share: float
-    """The other rows are held out."""
-    fit_seed: int
+    holdout: _Holdout | None
     subsample: float
     score: int = 0
     seed: int = 0
@@ -75,10 +78,8 @@ class _Gradients:
             scores = np.repeat(self.bias[:, None], len(targets), axis=1)
             normalisers = self.normalisers(scores)
         else:
-            scores, normalisers = (
-                np.require(array, requirements=["C", "W", "A"]) for array in state.blocks[block.index]
-            )
-        weights = thinned(block.weights, block.first_row, self.fit_seed + 2**31, self.learning_share)
+            scores, normalisers = map(as_kernel_array, state.blocks[block.index])
+        weights = block.weights if self.holdout is None else self.holdout.learning_weights(block)
         return Problem(self.loss, targets, weights, scores, normalisers, self.units)
 
     def normalisers(self, scores: Floats) -> Floats:
@@ -105,7 +106,7 @@ def _advanced(recipe: _Gradients, trees: list[Any], stride: int, shard: Shard, s
         problem = problem._replace(scores=scores, normalisers=blocks[-1][1])
         watched = np.arange(-block.first_row % stride, len(block.y), stride, dtype=np.int32)
         losses[:2] += total_loss(problem, watched, problem.weights), problem.weights[watched].sum()
-        if recipe.learning_share < 1:
+        if recipe.holdout is not None:
             held = np.flatnonzero(problem.weights == 0).astype(np.int32)
             losses[2:] += total_loss(problem, held, block.weights), block.weights[held].sum()
     return _Scores(blocks, np.concatenate([losses, *(weights for _, _, weights in trees)]))
@@ -118,142 +119,75 @@ def _add_leaves(node_of: Ints, values: Floats, weights: Floats, scores: Floats, 
         totals[node_of[row]] += weights[row]
 
 
-class _BestFirstDraft(BinaryDraft):
-    """The tree that always splitting the best leaf gives, in about as many passes as it has levels.
-
-    Each pass splits all the leaves that would be chosen if no better one turned up. Those displaced later are undone.
-    """
-
-    def __init__(self, survey: Survey, recipe: _Gradients, plan: BoostingRules) -> None:
-        limits = {"min_rows": plan.min_rows, "min_weight": 1e-3, "l2": plan.l2, "smoothing": 10, "gaps_follow_rows": 1}
-        super().__init__(survey, recipe, recipe.seed, plan.directions, **limits)
-        self.plan, self.chosen, self.is_asked = plan, np.zeros(0, np.int32), {0}
-
-    def may_split(self, nodes: Longs) -> Any:
-        return (self.nodes["gain"][nodes] > 0) & (self.depth[nodes] + 1 < (self.plan.max_depth or np.inf))
-
-    def search(self, nodes: Ints, runs: Runs) -> None:
-        self.find_splits(nodes, runs, self.plan.n_columns)
-        self.chosen = self._best_first()
-        fresh = self.chosen[self.routes["child"][self.chosen] == 0]
-        children, parents = self.split(fresh), self.nodes[fresh]
-        left, right = children[::2], children[1::2]
-        self.sums[left] = np.column_stack([parents["left_gradient"], parents["left_mass"]])
-        self.sums[right] = self.sums[fresh] - self.sums[left]
-        for name in ("lower", "upper"):
-            self.nodes[name][children] = np.repeat(parents[name], 2)
-        middle, direction = (self._values(left) + self._values(right)) / 2, self.directions[parents["column"]]
-        for sign, below, above in ((1, left, right), (-1, right, left)):
-            own = direction == sign
-            self.nodes["upper"][below[own]] = self.nodes["lower"][above[own]] = middle[own]
-        # The children of the last split that there is room for will never be split.
-        firsts = self.routes["child"][self.chosen[: self.plan.max_leaves - 2]]
-        firsts = firsts[self.depth[firsts] < (self.plan.max_depth or np.inf)].tolist()
-        wanted = [node for first in firsts for node in (first, first + 1) if node not in self.is_asked]
-        self.is_asked.update(wanted)
-        self.waiting = np.append(self.waiting, np.array(wanted, np.int32))
-
-    def _best_first(self) -> Ints:
-        gains, child = self.nodes["gain"].tolist(), self.routes["child"].tolist()
-        chosen: list[int] = []
-        heap = [(-gains[0], 0)]
-        while heap and heap[0][0] < 0 and len(chosen) < self.plan.max_leaves - 1:
-            chosen.append(node := heapq.heappop(heap)[1])
-            for other in (child[node], child[node] + 1) if child[node] else ():
-                heapq.heappush(heap, (-gains[other], other))
-        return np.array(chosen, np.int32)
-
-    def _values(self, nodes: Any) -> Floats:
-        values = self.sums[nodes, 0] * self.recipe.units.gradient / (self.weights(nodes) + self.plan.l2)
-        return values.clip(self.nodes["lower"][nodes], self.nodes["upper"][nodes])
-
-    def finished(self) -> tuple[Any, Any]:
-        """The records and the routes of the nodes that stand."""
-        firsts = self.routes["child"][self.chosen]
-        kept = np.append(0, np.column_stack([firsts, firsts + 1])).astype(np.intp)
-        child = np.zeros(self.n_nodes, np.int32)
-        child[self.chosen] = 1 + 2 * np.arange(len(self.chosen))
-        nodes, routes = self.nodes[kept], self.routes[kept]
-        nodes["child"] = routes["child"] = child[kept]
-        nodes["value"][1:] = self.plan.learning_rate * self._values(kept[1:]).clip(-LARGEST_STEP, LARGEST_STEP)
-        return nodes, routes
-
-
 class _Booster:
-    def __init__(self, shards: Shards, loss: int, rules: BoostingRules, seed: int, learning_share: float) -> None:
-        self.shards, self.survey, self.rules, survey = shards, shards.survey, rules, shards.survey
+    def __init__(self, shards: Shards, loss: int, rules: BoostingRules, seed: int, holdout: _Holdout | None) -> None:
+        self.shards, self.survey, self.rules, self.seed, survey = shards, shards.survey, rules, seed, shards.survey
         self.bias = starting_scores(survey.outline(), loss, survey.totals)[0]
         units, start = shards.units(survey.weight, LARGEST_RESIDUAL), self.bias * bool(survey.schema.classes)
-        self.recipe = _Gradients(loss, units, start, survey.centre, survey.reach, learning_share, seed, rules.subsample)
+        self.recipe = _Gradients(loss, units, start, survey.centre, survey.reach, holdout, rules.subsample)
         self.states: Any = None
-        self.rounds: list[list[Any]] = []
+        self.trees: list[Any] = []
         self.reports: list[Floats] = []
 
     def run(self, n_rounds: int, advance: progress.Advance) -> None:
-        shards, pending, stride = self.shards, [], -(-self.survey.n_rows // _WATCHED_ROWS)
+        shards, pending = self.shards, []
         for _ in range(n_rounds):
-            first = self.recipe.fit_seed * 1_000_003 + 2 * len(self.rounds) * len(self.bias)
-            recipes = [replace(self.recipe, score=k, seed=(first + 2 * k) % 2**31) for k in range(len(self.bias))]
-            grow(shards, drafts := [_BestFirstDraft(self.survey, one, self.rules) for one in recipes], self.states)
+            seeds = [tree_seed(self.seed, len(self.trees) + score) for score in range(len(self.bias))]
+            recipes = [replace(self.recipe, score=score, seed=seed) for score, seed in enumerate(seeds)]
+            grow(shards, drafts := [BestFirstDraft(self.survey, one, self.rules) for one in recipes], self.states)
             trees = [draft.finished() for draft in drafts]
             steps = [(routes, nodes["value"].copy()) for nodes, routes in trees]
-            self.states = shards.each(partial(_advanced, self.recipe, steps, stride), self.states)
+            self.states = shards.each(partial(_advanced, self.recipe, steps, self.survey.watching_stride), self.states)
             pending.append(shards.client.map(operator.attrgetter("report"), self.states, key="report", pure=False))
-            self.rounds.append([nodes for nodes, _ in trees])
+            self.trees += [nodes for nodes, _ in trees]
             advance(1)
         self.reports += map(shards.sum_of, pending)
 
     def losses(self, *, held: bool) -> Floats:
-        totals, weights = np.array([report[2 * held : 2 * held + 2] for report in self.reports]).T
-        return totals * self.survey.reach**2 / np.where(weights > 0, weights, 1.0)
+        """For each round, a summed loss in the units of the user's targets, and the weight that it is summed over."""
+        return np.array([report[2 * held : 2 * held + 2] for report in self.reports]) * [self.survey.reach**2, 1]
 
     def result(self, n_rounds: int) -> Learned:
-        bins, trees, gains = self.survey.bins, [], np.zeros(len(self.survey.schema.columns))
-        for members, report in zip(self.rounds[:n_rounds], self.reports, strict=False):
-            for nodes, weights in zip(members, np.split(report[4:], np.cumsum(list(map(len, members)))), strict=False):
-                weights, child = weights.copy(), nodes["child"]
-                for node in np.flatnonzero(child)[::-1].tolist():
-                    weights[node] = weights[child[node]] + weights[child[node] + 1]
-                trees.append(as_bin_trees(nodes, weights, nodes["value"][child == 0, None].copy(), bins.is_category))
-                gains += column_gains(nodes, len(gains))
-        link: Any = {LOGISTIC: "logistic", SOFTMAX: "softmax"}.get(self.recipe.loss, "identity")
-        first_score = np.tile(np.arange(len(self.bias), dtype=np.int32), n_rounds)
-        forest = replace(
-            as_forest(trees, bins, self.survey.reach, 1), first_score=first_score, bias=self.bias, link=link
-        )
-        return Learned(forest, {"importances": as_shares(gains), "training_losses": self.losses(held=False)[:n_rounds]})
+        trees = self.trees[: n_rounds * len(self.bias)]
+        nodes, sizes = np.concatenate(trees), list(map(len, trees))
+        weights = np.concatenate([report[4:] for report in self.reports[:n_rounds]])
+        child = nodes["child"] + np.repeat(np.cumsum(sizes) - sizes, sizes)
+        for node in np.flatnonzero(nodes["child"])[::-1].tolist():
+            weights[node] = weights[child[node]] + weights[child[node] + 1]
+        survey, losses = self.survey, _means(self.losses(held=False)[:n_rounds])
+        return assembled(nodes, sizes, weights, survey.bins, self.recipe.loss, self.bias, survey.reach, losses)
+
+
+def _means(losses: Floats) -> Floats:
+    return losses[:, 0] / np.where(losses[:, 1] > 0, losses[:, 1], 1.0)
+
+
+class _Rows:
+    """As early stopping asks for them. Each row draws its fold."""
+
+    n_jobs: int | None = 1
+
+    def __init__(self, shards: Shards, loss: int, rules: BoostingRules, seed: int) -> None:
+        survey, self.seed, self.new_booster = shards.survey, seed, partial(_Booster, shards, loss, rules, seed)
+        self.n_rows, self.classifies = survey.n_rows, bool(survey.schema.classes)
+        self.lone_classes = np.flatnonzero(survey.class_rows == 1)
+
+    def n_spare(self) -> int:
+        return self.n_rows - len(self.lone_classes)
+
+    def booster(self) -> _Booster:
+        return self.new_booster(None)
+
+    def probes(self, n_probes: int, n_folds: int) -> list[_Booster]:
+        seed = self.seed + 2**31  # No tree has this seed.
+        return [self.new_booster(_Holdout(fold, n_folds, seed, self.lone_classes)) for fold in range(n_probes)]
+
+    def held_losses(self, probes: list[_Booster]) -> Floats:
+        return _means(np.sum([probe.losses(held=True) for probe in probes], axis=0))
 
 
 def learn_boosting(estimator: Any, table: Partitions) -> Learned:
-    """Early stopping holds out some rows. A large table keeps that model; a smaller one then learns from all rows."""
-    survey, shards, record = table.survey, Shards(table), {}
-    rules, loss = estimator.boosting_rules(survey.schema, len(survey.usable)), estimator.loss_for(survey.schema)
-    new_booster = partial(_Booster, shards, loss, rules, seed_of(estimator.random_state))
-    stops = estimator.n_estimators is None if estimator.early_stopping == "auto" else estimator.early_stopping
-    n_rounds = estimator.n_estimators or (1_000 if stops else 100)
-    if stops and survey.n_rows < _FEWEST_ROWS_TO_HOLD_OUT:
-        n_rounds = min(n_rounds, 100)
-    elif stops:
-        is_large = survey.n_rows >= ROWS_TO_SPARE_A_TENTH
-        probe = new_booster(0.9 if is_large else 0.8)
-        record["validation_losses"], best = _probe(probe, n_rounds, estimator.n_iter_no_change)
-        if is_large:
-            shape, learned = probe.result(best)
-            return Learned(shape, learned | record)
-        n_rounds = min(n_rounds, round(1.1 * best))
-    booster = new_booster(1.0)
-    with progress.task("Boosting", n_rounds) as advance:
-        booster.run(n_rounds, advance)
-    shape, learned = booster.result(n_rounds)
-    return Learned(shape, learned | record)
-
-
-def _probe(probe: _Booster, n_rounds: int, patience: int) -> tuple[Floats, int]:
-    with progress.task("Choosing the number of rounds", n_rounds) as advance:
-        while True:
-            probe.run(min(ROUNDS_AT_A_TIME, n_rounds - len(probe.rounds)), advance)
-            losses = probe.losses(held=True)
-            price = _LEAST_GAIN * (losses[0] if probe.survey.schema.classes else losses.min())
-            best = 1 + int(np.argmin(losses + np.arange(len(losses)) * price))
-            if len(losses) >= min(n_rounds, best + patience):
-                return losses, best
+    schema = table.survey.schema
+    rules, seed = estimator.boosting_rules(schema, len(table.survey.usable)), seed_of(estimator.random_state)
+    rows = _Rows(Shards(table), estimator.loss_for(schema), rules, seed)
+    return early_stopping.learn_boosting(rows, estimator.schedule())

@@ -63,6 +63,11 @@ def _joined(distributed: Any, address: str) -> Any:
         ) from error
 
 
+def is_local(client: Any) -> bool:
+    """Whether the workers are surely within the client's reach, so that the scheduler need not relay their results."""
+    return isinstance(client.cluster, import_extra("distributed", "dask").LocalCluster)
+
+
 def worker_threads(client: Any) -> list[str]:
     """The workers' addresses, each once for every thread that it has."""
     if not (threads := client.nthreads()):

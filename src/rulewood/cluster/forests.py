@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from rulewood.cluster.binary import MemberDraft
 from rulewood.cluster.growing import grow
+from rulewood.cluster.members import MemberDraft
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import Targets, Weigh, as_given, resampled, thinned
 from rulewood.cluster.shards import Block, Shards
+from rulewood.cluster.subtrees import grow_subtrees
 from rulewood.estimators.members import base_learner
 from rulewood.learn.ensembles.bin_trees import as_forest
-from rulewood.learn.ensembles.depth_first import TreeRules
+from rulewood.learn.ensembles.depth_first import GrownTree, TreeRules
 from rulewood.learn.ensembles.draws import Sampling
 from rulewood.learn.ensembles.folding import fold
 from rulewood.learn.ensembles.random_forest import as_voter
@@ -54,18 +55,23 @@ def _drawn(seed: int, replace: bool, share: float, mean_weight: float, block: Bl
 
 def grow_members(
     shards: Shards, rules: TreeRules, weighings: dict[int, Weigh], weight: float, states: Any = None
-) -> list[MemberDraft]:
+) -> list[GrownTree]:
     """A tree for each seed. ``weight`` is about what each weighing adds up to."""
     survey = shards.survey
     most = 2 * weight + 50 * survey.weight / survey.n_rows
 
-    def draft(seed: int, weigh: Weigh) -> MemberDraft:
-        return MemberDraft(survey, Targets.of(shards, weigh, most, entropy=rules.entropy), rules, seed)
+    def grown(weighings: dict[int, Weigh]) -> dict[int, MemberDraft]:
+        drafts = [
+            MemberDraft(survey, Targets.of(shards, weigh, most, entropy=rules.entropy), rules, seed)
+            for seed, weigh in weighings.items()
+        ]
+        grow(shards, drafts, states)
+        grow_subtrees(shards, drafts, states)
+        return dict(zip(weighings, drafts, strict=True))
 
-    grow(shards, drafts := [draft(seed, weigh) for seed, weigh in weighings.items()], states)
-    drafts = [grown if grown.mass(0) else draft(grown.seed, as_given) for grown in drafts]  # It may have drawn no row.
-    grow(shards, drafts, states)
-    return drafts
+    drafts = grown(weighings)
+    drafts |= grown({seed: as_given for seed, draft in drafts.items() if not draft.has_rows})  # It drew no row.
+    return [draft.finished() for draft in drafts.values()]
 
 
 def _forest(estimator: Any, table: Partitions, rules: TreeRules, *, vote: bool = False) -> Learned:
@@ -78,9 +84,8 @@ def _forest(estimator: Any, table: Partitions, rules: TreeRules, *, vote: bool =
                 seed: partial(_drawn, seed, sampling.replace, share, survey.weight / survey.n_rows)
                 for seed in seeds[start : start + _TREES_AT_A_TIME]
             }
-            drafts = grow_members(shards, rules, weighings, max(1.0, share) * survey.weight)
-            members += [draft.finished() for draft in drafts]
-            advance(len(drafts))
+            members += grow_members(shards, rules, weighings, max(1.0, share) * survey.weight)
+            advance(len(weighings))
     trees = [as_voter(member.tree) if vote else member.tree for member in members]
     importances = as_shares(np.sum([as_shares(member.gains) for member in members], axis=0))
     return Learned(as_forest(trees, survey.bins, 1 / len(trees), None), {"importances": importances})

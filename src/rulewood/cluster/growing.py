@@ -1,6 +1,7 @@
 """The client's part in growing trees level by level, as RainForest and PLANET do: ask, add up, and split."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from rulewood.runtime.kernel import kernel
 
 PASS_BYTES = 2**26
 """About the most that one shard sends back at a time. A level with more takes several passes."""
+SUBTREE_BYTES = 2**28
+"""About the most that a worker needs to grow one subtree in memory."""
 _ROWS_WORTH_A_SUBTRACTION = 2_000
 
 
@@ -55,6 +58,9 @@ class Draft:
         self.routes, self.sums = np.zeros(1, ROUTE), np.zeros((1, recipe.width), np.int64)
         self.parent, self.depth = np.zeros(1, np.int32), np.zeros(1, np.int32)
         self.waiting: NDArray[Any] = np.zeros(1, np.int32)
+        self.handed_over, self.most_rows_handed_over = self.waiting[:0], 0
+        self.subtrees: dict[int, Any] = {}
+        """What workers grew below the nodes that were handed over."""
         self.room_to_keep = PASS_BYTES
         self._asked = self.waiting
         self._kept: dict[int, Histograms] = {}
@@ -62,6 +68,25 @@ class Draft:
 
     def search(self, nodes: Ints, runs: Runs) -> None:
         raise NotImplementedError
+
+    def subtree_grower(self) -> Callable[[Any, int, int], Any]:
+        """For a worker: from a node's rows, its number and its depth, to its subtree."""
+        raise NotImplementedError
+
+    def hand_over_if_deep(self, max_depth: float, n_branches: int, bytes_a_cell: int) -> None:
+        """A tree is deep if its last level's histograms could outweigh both the table and one pass."""
+        n_rows, n_columns = self.survey.n_rows, len(self.survey.schema.columns)
+        a_node = int(self.n_tried(self.waiting)[0]) * 256 * 8 * (1 + self.recipe.width)
+        if max_depth * math.log(n_branches) > math.log(max(PASS_BYTES, n_rows * (n_columns + 16)) / a_node):
+            self.most_rows_handed_over = SUBTREE_BYTES // (bytes_a_cell * n_columns + 120)
+        if n_rows <= self.most_rows_handed_over:
+            self.handed_over, self.waiting = self.waiting, self.handed_over
+
+    def wait_for(self, nodes: Ints) -> None:
+        """These may be split: from their histograms, or else on a worker."""
+        is_small = self.size(nodes) < self.most_rows_handed_over
+        self.waiting = np.append(self.waiting, nodes[~is_small])
+        self.handed_over = np.append(self.handed_over, nodes[is_small])
 
     def n_tried(self, nodes: Ints) -> Ints:
         return np.full(len(nodes), len(self.columns), np.int32)
@@ -85,8 +110,7 @@ class Draft:
 
     def ask(self, room: int) -> tuple[Ask, int]:
         """For as many of the waiting nodes as fit in ``room`` bytes, and at least one. Also returns their size."""
-        sizes = np.minimum(self.size(self.waiting), 256) if self.n_nodes > 1 else 256
-        costs = np.cumsum(sizes * self.n_tried(self.waiting).astype(np.int64) * 8 * (1 + self.recipe.width))
+        costs = np.cumsum(self.n_tried(self.waiting).astype(np.int64) * 256 * 8 * (1 + self.recipe.width))
         n_asked = max(1, int(np.searchsorted(costs, room)))
         self._asked, self.waiting = self.waiting[:n_asked].astype(np.int32), self.waiting[n_asked:]
         self._derived, nodes = [], np.sort(self._asked)

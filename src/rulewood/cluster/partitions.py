@@ -24,7 +24,7 @@ _LEAST_SHARE_OF_A_PARTITION = 0.1
 _COPIES = 4  # An in-memory fit holds about this many copies of the table as float64.
 
 
-def _task(function: Callable[..., Any], *fixed: Any, **named: Any) -> Any:
+def task(function: Callable[..., Any], *fixed: Any, **named: Any) -> Any:
     """As ``dask.delayed``, but Dask neither hashes nor looks inside the arguments that are given here."""
     return dask.delayed(partial(function, *fixed, **named), pure=False)
 
@@ -58,9 +58,9 @@ class Partitions:
 
     def _survey(self, brief: Brief) -> Any:
         share = min(1.0, max(_LEAST_SHARE_OF_A_PARTITION, 4 / len(self.frames)))
-        summary = _task(summarise, brief=brief, n_drawn=int(share * brief.sample_rows))
+        summary = task(summarise, brief=brief, n_drawn=int(share * brief.sample_rows))
         summaries = [summary(frame, index) for index, frame in enumerate(self.frames)]
-        return _task(settle, brief=brief)(narrowed(summaries, _task(merge, brief))[0])
+        return task(settle, brief=brief)(narrowed(summaries, task(merge, brief))[0])
 
     def from_sample(self, function: Callable[[Dataset], Any]) -> Any:
         """Choose bin edges, on the worker that holds the sample."""
@@ -68,16 +68,16 @@ class Partitions:
 
     def each(self, function: Callable[..., Any], *futures: Any) -> dict[int, Any]:
         """For each partition that has rows, the task ``function(data, number of its first row, *futures)``."""
-        task = _task(_on_partition, function)
+        on_one = task(_on_partition, function)
         return {
-            index: task(self.frames[index], self._shared_survey, index, self.first_rows[index], *futures)
+            index: on_one(self.frames[index], self._shared_survey, index, self.first_rows[index], *futures)
             for index in np.flatnonzero(self.survey.sizes).tolist()
         }
 
     def total(self, function: Callable[..., Any], *futures: Any) -> Any:
         """The sum of ``each``."""
         parts = list(self.each(function, *futures).values())
-        return self.client.compute(narrowed(parts, _task(add))[0]).result()
+        return self.client.compute(narrowed(parts, task(add))[0]).result()
 
     @cached_property
     def whole(self) -> Any:
@@ -90,7 +90,7 @@ class Partitions:
                 f"Each fit needs the whole table on one worker: about {need / 1e9:,.1f} GB, where there is "
                 f"{room / 1e9:,.1f} GB. Leave estimator out, which grows trees from counts, or use a sample."
             )
-        return self.client.compute(_task(_stacked)(*self.each(lambda data, first_row: data).values()))
+        return self.client.compute(task(_stacked)(*self.each(lambda data, first_row: data).values()))
 
 
 def _apart(X: Any, given: Any, what: str) -> tuple[Any, Any]:

@@ -77,6 +77,17 @@ def _thin(weights: Floats, first_row: int, seed: int, share: float, out: Floats)
         out[row] = weights[row] * (uniform(seed, first_row + row) < share)
 
 
+def drawn_fold(first_row: int, n_rows: int, seed: int, n_folds: int) -> Longs:
+    _draw_folds(first_row, seed, n_folds, folds := np.empty(n_rows, np.int64))
+    return folds
+
+
+@kernel
+def _draw_folds(first_row: int, seed: int, n_folds: int, folds: Longs) -> None:
+    for row in range(folds.size):
+        folds[row] = int(uniform(seed, first_row + row) * n_folds)
+
+
 def resampled(weights: Floats, first_row: int, seed: int, rate: float, unit: float) -> Floats:
     """A bootstrap that needs no word between workers: each row is drawn a Poisson number of times (Oza, 2001).
 

@@ -1,28 +1,35 @@
 """The table as one byte a cell, kept in the workers' memory for the learners that pass over it many times."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
+from dask.sizeof import sizeof
 from numpy.typing import NDArray
 
-from rulewood.cluster.clients import FAN_IN, add, narrowed
-from rulewood.cluster.partitions import Partitions
+from rulewood.cluster.clients import FAN_IN, add, is_local, narrowed
+from rulewood.cluster.partitions import Partitions, task
 from rulewood.learn.ensembles.histograms import Cells, Units, units_for
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import listing, notice
 from rulewood.table.binning import MAX_BINS, Bins, apply_bins
 from rulewood.table.dataset import Dataset
 
-BLOCK = 32_768
+BLOCK = 65_536
 """Rows that are worked on together, so that what is worked out for them stays in the cache."""
 MOST_COUNTED_ROWS = 2**26
 """Past this, a mass has no room for a count of rows beside their weight."""
 _SHARD_BYTES = 2**27
 _ONES = np.ones(BLOCK)
+_SPENT_BYTES, _BYTES_OF_A_TASK = 2**23, 2**19
+
+
+def as_kernel_array(array: NDArray[Any]) -> NDArray[Any]:
+    """What comes off the wire may be read-only or unaligned, and would make kernels compile again."""
+    return np.require(array, requirements=["C", "W", "A"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +49,13 @@ class Shard:
             rows = slice(start, min(start + BLOCK, len(self.y)))
             weights = _ONES[: rows.stop - start] if self.weights is None else self.weights[rows]
             yield Block(index, rows, self.first_row + start, self.y[rows].astype(np.float64), weights)
+
+    def all_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def every(self, stride: int) -> slice:
+        """The rows whose number in the whole table is a multiple of ``stride``."""
+        return slice(-self.first_row % stride, None, stride)
 
     def __sizeof__(self) -> int:
         """Dask asks, to keep tasks beside their data and to know when to spill."""
@@ -67,7 +81,7 @@ def _coded(bins: Bins, data: Dataset, first_row: int) -> Shard:
 def _joined(*parts: Shard) -> Shard:
     y, weights = np.concatenate([part.y for part in parts]), None
     if any(part.weights is not None for part in parts):
-        weights = np.concatenate([np.ones(len(part.y)) if part.weights is None else part.weights for part in parts])
+        weights = np.concatenate([part.all_weights() for part in parts])
     cells = parts[0].cells._replace(by_row=np.concatenate([part.cells.by_row for part in parts]), n_rows=len(y))
     return Shard(cells, y, weights, parts[0].first_row)
 
@@ -76,7 +90,9 @@ class Shards:
     """Few and large, since each level of each tree costs a task for every one."""
 
     def __init__(self, table: Partitions) -> None:
-        self.client, self.survey = table.client, table.survey
+        self.client, self.survey, self.n_threads = table.client, table.survey, len(table.threads)
+        self._spent: list[Any] = []
+        self._spent_bytes = 0
         schema, sizes, threads = self.survey.schema, self.survey.sizes, table.threads
         if crowded := [schema.names[column] for column in np.flatnonzero(schema.n_levels > MAX_BINS)]:
             notice(f"In {listing(crowded)}, only the {MAX_BINS} commonest levels are used. The rest count as missing.")
@@ -87,9 +103,7 @@ class Shards:
         for index, part in table.each(partial(_coded, self.survey.bins)).items():
             groups.setdefault(places[index], []).append(part)
         self.futures = [
-            self.client.compute(
-                dask.delayed(_joined)(*parts), workers=[threads[turn % len(threads)]], allow_other_workers=True
-            )
+            self.client.compute(task(_joined)(*parts), workers=[threads[turn % len(threads)]], allow_other_workers=True)
             for turn, parts in enumerate(groups.values())
         ]
 
@@ -97,8 +111,26 @@ class Shards:
         """For each shard, the future of ``function(shard, its state)``. A state is the result of an earlier call."""
         return self.client.map(function, self.futures, states or [None] * len(self.futures), pure=False)
 
+    def exchange(
+        self, split: Callable[..., Any], n_parts: int, join: Callable[..., Any], states: Sequence[Any] | None = None
+    ) -> list[Any]:
+        """``split(shard, its state)`` gives a piece of each part. Returns each part's future ``join(*its pieces)``."""
+        pieces = list(map(task(split), self.futures, states or [None] * len(self.futures)))
+        joining, picking = task(join), task(operator.getitem)
+        return self.client.compute([joining(*(picking(own, part) for own in pieces)) for part in range(n_parts)])
+
+    def gather(self, futures: Sequence[Any]) -> list[Any]:
+        """Their results. Dask delays a message that closely follows another, so futures are let go of here, a few
+        passes' at a time and while the workers are busy, rather than just before the next pass is asked for."""
+        if self._spent_bytes > _SPENT_BYTES:
+            self._spent, self._spent_bytes = [], 0
+        results = self.client.gather(futures, direct=is_local(self.client) or None)
+        self._spent += futures
+        self._spent_bytes += _BYTES_OF_A_TASK * len(futures) + sizeof(results)
+        return results
+
     def sum_of(self, futures: Sequence[Any]) -> Any:
-        return add(*self.client.gather(narrowed(futures, partial(self.client.submit, add, pure=False), FAN_IN)))
+        return add(*self.gather(narrowed(futures, partial(self.client.submit, add, pure=False), FAN_IN)))
 
     def total(self, function: Callable[..., Any], states: Sequence[Any] | None = None) -> Any:
         return self.sum_of(self.each(function, states))

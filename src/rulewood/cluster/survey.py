@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.dataframe.dispatch import concat
 
+from rulewood.learn.ensembles.draws import evenly_spaced
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.errors import DataError, RulewoodWarning
 from rulewood.table import targets
@@ -130,6 +131,7 @@ class Survey:
     usable: Ints
     sizes: Longs
     """The rows that count in each partition."""
+    class_rows: Longs
     totals: Floats
     """The weight of each class, or in regression the whole weight."""
     factors: Floats
@@ -149,6 +151,11 @@ class Survey:
     @property
     def weight(self) -> float:
         return float(self.totals.sum())
+
+    @property
+    def watching_stride(self) -> int:
+        """The gap between the rows from which a curve by round is drawn."""
+        return int(np.append(evenly_spaced(self.n_rows), self.n_rows)[1])
 
     def outline(self, n_rows: int = 0) -> Dataset:
         """A stand-in with the table's schema and totals, for code that asks nothing else of it."""
@@ -213,7 +220,8 @@ def settle(summary: Summary, brief: Brief) -> tuple[Survey, Dataset]:
     centre = min(max(amount / totals.sum(), low), high) if brief.regression else 0.0
     reach = max(centre - low, high - centre, 0.0) or 1.0
     sizes, bins = counts[:, factors > 0].sum(axis=1), find_bins(np.zeros((len(known), 1)), schema.n_levels, 1)
-    survey = Survey(schema, usable, sizes, totals * factors, factors, whole, centre, reach, bins, distinct)
+    class_rows = counts.sum(axis=0) * (factors > 0)
+    survey = Survey(schema, usable, sizes, class_rows, totals * factors, factors, whole, centre, reach, bins, distinct)
     sample = survey.encode(summary.sample)
     return replace(survey, bins=_bins_of(sample, distinct)), sample
 

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rulewood.cluster.routing import Router
-from rulewood.cluster.shards import BLOCK, Block, Shard
+from rulewood.cluster.shards import BLOCK, Block, Shard, as_kernel_array
 from rulewood.learn.ensembles.histograms import GROUP, RUN, SPACING, Cells, tally_classes, tally_group, tally_run
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
 
 COLUMN_MASK = 2**24 - 1
+_RUN = RUN
+_CACHED_BYTES = 2**22
 _local = threading.local()
 
 
@@ -37,8 +39,7 @@ class Histograms(NamedTuple):
         return Histograms(self.keys[start:stop], self.sums[start:stop])
 
     def writable(self) -> "Histograms":
-        """What comes off the wire may be read-only or unaligned, and would make kernels compile again."""
-        return Histograms(*(np.require(array, requirements=["C", "W", "A"]) for array in self))
+        return Histograms(*map(as_kernel_array, self))
 
 
 def _room(size: int, width: int) -> Histograms:
@@ -93,6 +94,17 @@ class Ask(NamedTuple):
     columns: Ints
 
 
+class _Asked(NamedTuple):
+    """An ``Ask`` as the kernels take it."""
+
+    nodes: Ints
+    first: Ints
+    n_columns: Ints
+    columns: Ints
+    lanes: Ints
+    """Each class's place in a bin; none in a pair histogram."""
+
+
 def _scratch(n_rows: int) -> tuple[Longs, Ints, Ints, Ints]:
     """Kept by each thread: fresh pages would cost as much as the tally itself."""
     if getattr(_local, "n_rows", 0) < n_rows:
@@ -105,22 +117,28 @@ def tally(asks: list[Ask], shard: Shard, state: Any) -> Replies:
 
 
 def _tally_tree(ask: Ask, shard: Shard, state: Any) -> Histograms:
-    recipe, router = ask.recipe, Router(ask.routes)
-    nodes, first, count, columns = (array.copy() for array in ask[2:])
-    stats, listed, slots, rows = _scratch(len(shard.y))
-    slot_of, ends, n_listed = np.full(len(ask.routes) + 1, -1, np.int32), np.zeros(len(nodes), np.int64), 0
-    slot_of[nodes], node_of = np.arange(len(nodes)), np.empty(BLOCK, np.int32)
+    """While all the nodes' histograms fit in the cache, each block is tallied as soon as it is routed. Otherwise the
+    whole shard is routed first, and the nodes take turns with one histogram."""
+    recipe, router, stride = ask.recipe, Router(ask.routes), shard.cells.n_bins.size
+    asked = _Asked(*(array.copy() for array in ask[2:]), np.arange(recipe.width * recipe.by_class, dtype=np.int32))
+    places = int(asked.n_columns.max()) * SPACING * recipe.width
+    by_block = 8 * places * len(asked.nodes) <= _CACHED_BYTES
+    histograms = np.zeros((len(asked.nodes) if by_block else 1, places), np.int64)
+    stats, listed, slots, rows = _scratch(BLOCK if by_block else len(shard.y))
+    slot_of, node_of = np.full(len(ask.routes) + 1, -1, np.int32), np.empty(BLOCK, np.int32)
+    slot_of[asked.nodes], rows = np.arange(len(asked.nodes)), listed if len(asked.nodes) == 1 else rows
+    out = _room(int(asked.n_columns.sum()) * min(256, len(shard.y)), recipe.width)
+    ends, first_row, n_listed, size = np.empty(len(asked.nodes), np.int64), 0, 0, 0
     for block in shard.blocks():
-        weights = recipe.fill(block, state, stats[2 * block.rows.start : 2 * block.rows.stop])
+        start, is_last = block.rows.start - first_row, block.rows.stop == len(shard.y)
+        weights = recipe.fill(block, state, stats[2 * start : 2 * (start + len(block.y))])
         found = router.leaves(shard, block, weights, node_of[: len(weights)])
-        n_listed = _list_rows(found, slot_of, block.rows.start, n_listed, listed, slots)
-    rows = listed if len(nodes) == 1 else rows
-    _group_rows(listed[:n_listed], slots, ends, rows)
-    out = _room(int((np.minimum(np.diff(ends, prepend=0), 256) * count).sum()), recipe.width)
-    group = max(1, min(GROUP, 1024 // recipe.width))
-    lanes = np.arange(recipe.width * recipe.by_class, dtype=np.int32)
-    histogram = np.zeros((group if recipe.by_class else RUN) * SPACING * recipe.width, np.int64)
-    size = _tally_nodes(shard.cells, stats, rows, ends, nodes, first, count, columns, group, lanes, histogram, out)
+        n_listed = _list_rows(found, slot_of, start, n_listed, listed, slots)
+        if by_block or is_last:
+            _group_rows(listed[:n_listed], slots, ends, rows)
+            cells = shard.cells._replace(by_row=shard.cells.by_row[first_row * stride :])
+            size = _tally_nodes(cells, stats, rows, ends, asked, histograms, is_last, out)
+            first_row, n_listed = block.rows.stop, 0
     return out.part(0, size)
 
 
@@ -138,6 +156,8 @@ def _group_rows(listed: Ints, slots: Ints, ends: Longs, rows: Ints) -> None:
     if ends.size == 1:
         ends[0] = listed.size
         return
+    for slot in range(ends.size):
+        ends[slot] = 0
     for place in range(listed.size):
         ends[slots[place]] += 1
     start = 0
@@ -154,28 +174,29 @@ def _tally_nodes(
     stats: Longs,
     all_rows: Ints,
     ends: Longs,
-    nodes: Ints,
-    first: Ints,
-    count: Ints,
-    all_columns: Ints,
-    group: int,
-    lanes: Ints,
-    histogram: Longs,
+    asked: _Asked,
+    histograms: Longs,
+    is_last: bool,
     out: Histograms,
 ) -> int:
-    size, stride = 0, cells.n_bins.size
-    for slot in range(nodes.size):
+    """Add each node's rows to its histogram. After the last rows, list the bins in ``out`` and return their number."""
+    size, stride, width, lanes = 0, cells.n_bins.size, out.sums.shape[1], asked.lanes
+    for slot in range(asked.nodes.size):
         rows = all_rows[ends[slot - 1] if slot else 0 : ends[slot]]
-        step = RUN if count[slot] == stride and not lanes.size else group
-        for start in range(0, count[slot] if rows.size else 0, step):
-            columns = all_columns[first[slot] + start : first[slot] + min(start + step, count[slot])]
+        tried = asked.columns[asked.first[slot] : asked.first[slot] + asked.n_columns[slot]]
+        in_runs = tried.size == stride and not lanes.size
+        step = _RUN if in_runs else max(1, min(GROUP, 1024 // width))
+        for start in range(0, tried.size, step):
+            columns = tried[start : start + step]
+            histogram = histograms[min(slot, histograms.shape[0] - 1), start * SPACING * width :]
             if lanes.size:
-                tally_classes(cells, stats, rows, columns, lanes, lanes.size, histogram)
-            elif step == RUN:
+                tally_classes(cells, stats, rows, columns, lanes, width, histogram)
+            elif in_runs:
                 tally_run(cells.by_row[start:], stride, stats, rows, columns.size, histogram)
             else:
                 tally_group(cells.by_row, stride, stats, rows, columns, histogram)
-            size = _list_bins(cells, nodes[slot], columns, histogram, size, out)
+            if is_last:
+                size = _list_bins(cells, asked.nodes[slot], columns, histogram, size, out)
     return size
 
 

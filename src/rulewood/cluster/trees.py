@@ -11,10 +11,12 @@ from rulewood.cluster.growing import Draft, Runs, grow_level
 from rulewood.cluster.recipes import Targets, Weigh, as_given
 from rulewood.cluster.routing import Router, branch_for
 from rulewood.cluster.shards import Shard, Shards
+from rulewood.cluster.subtrees import NodeRows, grow_subtrees
+from rulewood.cluster.survey import Survey
 from rulewood.cluster.tallying import COLUMN_MASK, Replies
 from rulewood.learn.trees.binary_splits import best_cut, note_subset
 from rulewood.learn.trees.gain_splits import SMALL, cut_gain, levels_gain
-from rulewood.learn.trees.grower import Grown, with_room
+from rulewood.learn.trees.grower import Grown, Subtree, grow, joined, with_room
 from rulewood.learn.trees.state import (
     CART,
     FRAME,
@@ -38,6 +40,7 @@ from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.table.binning import CUT_SETS, MAX_BINS
 from rulewood.table.cuts import cuts_between
+from rulewood.table.dataset import Dataset
 
 
 class _Entries(NamedTuple):
@@ -48,7 +51,7 @@ class _Entries(NamedTuple):
 
 
 class _ExactDraft(Draft):
-    """Until the tree is finished, a node's ``low`` and ``high`` are bins, and a listed level is its bin less one."""
+    """Until the tree is finished, each value in it, a cut's ``low`` and ``high`` or a level, is a bin less one."""
 
     per_node = (*Draft.per_node, "nodes", "totals")
 
@@ -61,7 +64,10 @@ class _ExactDraft(Draft):
         size = 256 * max(1, self.n_classes)
         table = new_table(survey.outline(size), survey.weight, settings.criterion)
         self.table = table._replace(labels=np.zeros(size, np.int32), targets=np.zeros(size))
-        self.work, self.unmeasured = new_work(self.table), np.zeros(0 if self.n_classes else 1, np.int32)
+        self.work, self.nodes["column"] = new_work(self.table), -1
+        n_branches = 2 if settings.method == CART else max(2, survey.schema.n_levels.max())
+        self.hand_over_if_deep(settings.max_depth, n_branches, bytes_a_cell=24)
+        self.unmeasured = self.waiting[: 0 if self.n_classes else 1]
 
     def is_open(self, nodes: Any) -> Flags:
         totals = self.totals[nodes]
@@ -83,7 +89,7 @@ class _ExactDraft(Draft):
         self.total_children(runs)
         if self.n_classes:
             self.totals[children] = self.class_weights(self.sums[children])
-            self.waiting = np.append(self.waiting, children[self.is_open(children)])
+            self.wait_for(children[self.is_open(children)])
         else:
             self.unmeasured = children
 
@@ -98,24 +104,49 @@ class _ExactDraft(Draft):
     def measured(self, moments: "_Moments") -> None:
         nodes, self.unmeasured = self.unmeasured, self.unmeasured[:0]
         self.totals[nodes] = moments.totals
-        self.waiting = np.append(self.waiting[self.waiting > 0], nodes[self.is_open(nodes)])
+        if self.n_nodes > 1:
+            self.wait_for(nodes[self.is_open(nodes)])
+        elif not self.is_open(nodes)[0]:
+            self.waiting = self.waiting[:0]
+
+    def subtree_grower(self) -> Any:
+        return partial(_subtree, self.survey.outline(), self.settings)
 
     def finished(self) -> Tree:
-        bins, schema, nodes = self.survey.bins, self.survey.schema, self.nodes[: self.n_nodes].copy()
+        nodes = self.nodes[: self.n_nodes].copy()
         nodes["child"] = self.routes["child"][: self.n_nodes]
         nodes["column"][nodes["child"] == 0] = -1
-        listing = np.flatnonzero(nodes["n_levels"])
-        listing = listing[np.argsort(nodes["first_level"][listing])]
-        owners = np.repeat(nodes["column"][listing], nodes["n_levels"][listing])
-        levels = bins.limits[owners, self.levels[: len(owners)] + 1].astype(np.int32)
-        grown = Grown(nodes, self.totals[: self.n_nodes], levels)
-        cuts = nodes[cuts_of(grown, schema)]
-        low, high = cuts["low"].astype(np.intp), cuts["high"].astype(np.intp)
-        thresholds = np.where(high > 0, bins.limits[cuts["column"], (low + high - 1) // 2], np.inf)
-        for column, values in self.survey.distinct.items():
-            own = (cuts["column"] == column) & (high > 0)
-            thresholds[own] = cuts_between(values[low[own] - 1], values[high[own] - 1])
-        return assemble(grown, schema, thresholds)
+        top = _as_subtree(Grown(nodes, self.totals[: self.n_nodes], self.levels[: self.used[N_LEVELS]]))
+        top.given = [(node, _as_subtree(grown)) for node, grown in self.subtrees.items()]
+        return _over_values(joined(top), self.survey)
+
+
+def _subtree(outline: Dataset, settings: Settings, rows: NodeRows, node: int, depth: int) -> Grown:
+    values = np.append(np.nan, np.arange(MAX_BINS))[np.ascontiguousarray(rows.codes.T)]
+    y = rows.y.astype(np.int32) if outline.n_classes else rows.y
+    data = Dataset(outline.schema, values, y, rows.weights, {"usable": outline.usable_columns.copy()})
+    return grow(data, settings._replace(max_depth=settings.max_depth - depth), 1)
+
+
+def _as_subtree(grown: Grown) -> Subtree:
+    used = np.array([len(grown.nodes), len(grown.levels), 0])
+    return Subtree(None, Sapling(grown.nodes.copy(), grown.totals, grown.levels, np.empty(0, FRAME), used))
+
+
+def _over_values(grown: Grown, survey: Survey) -> Tree:
+    """From a tree over bins."""
+    nodes, limits = grown.nodes, survey.bins.limits
+    listing = nodes[(nodes["column"] >= 0) & (nodes["n_levels"] > 0)]
+    listing = listing[np.unique(listing["first_level"], return_index=True)[1]]  # A subtree's root is there twice.
+    levels = limits[np.repeat(listing["column"], listing["n_levels"]), grown.levels + 1].astype(np.int32)
+    cuts = nodes[cuts_of(grown, survey.schema)]
+    is_finite = np.isfinite(cuts["high"])  # The others part the known values from the missing ones.
+    low, high = (np.where(is_finite, cuts[side], 0).astype(np.intp) for side in ("low", "high"))
+    thresholds = np.where(is_finite, limits[cuts["column"], (low + high + 1) // 2], np.inf)
+    for column, values in survey.distinct.items():
+        own = (cuts["column"] == column) & is_finite
+        thresholds[own] = cuts_between(values[low[own]], values[high[own]])
+    return assemble(Grown(nodes, grown.totals, levels), survey.schema, thresholds)
 
 
 def grow_trees(shards: Shards, settings: Settings, weighings: list[Weigh] | None = None, states: Any = None) -> Any:
@@ -128,8 +159,10 @@ def grow_trees(shards: Shards, settings: Settings, weighings: list[Weigh] | None
                 for draft, moments in zip(late, shards.total(partial(_measure, asks), states).items, strict=True):
                     draft.measured(moments)
             if not grow_level(shards, drafts, states):
-                return [draft.finished() for draft in drafts]
+                break
             advance(1)
+        grow_subtrees(shards, drafts, states)
+    return [draft.finished() for draft in drafts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +223,8 @@ def _list_entries(table: Table, runs: Runs, run: int, entries: _Entries, work: W
 @inline
 def _note_cut(line: Longs, place: int, missing: int, record: Any) -> None:
     record["n_branches"], record["missing"], record["n_levels"] = 2, missing, 0
-    record["low"], record["high"] = line[place] >> 32, line[place + 1] >> 32 if line[place + 1] < MISSING else 0
+    record["low"] = (line[place] >> 32) - 1 if line[place + 1] < MISSING else math.inf
+    record["high"] = (line[place + 1] >> 32) - 1 if line[place + 1] < MISSING else math.inf
 
 
 @kernel
@@ -245,7 +279,7 @@ def _route(
     column = runs.keys[runs.starts[run]] >> 8 & COLUMN_MASK
     route.column = record["column"] = column
     if not table.n_levels[column]:
-        last_left = int(record["low"]) if record["high"] else MAX_BINS
+        last_left = int(min(record["low"] + 1, MAX_BINS))
         for word in range(4):
             route.right[word] = CUT_SETS[8 * last_left + word]
     elif record["n_levels"]:

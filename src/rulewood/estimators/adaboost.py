@@ -62,24 +62,26 @@ class _AdaBoost(Staged):
 
     def rounds(self, data: Dataset) -> Iterator[adaboost.Round]:
         """The rounds of a fit to an encoded table, each with its row weights, member, error and vote."""
-        return self._rounds(data, self._grower(data))
+        return self._rows(data, self._grower(data)).rounds()
+
+    def excuses_outvoted_rows(self, n_classes: int) -> bool:
+        return self.estimator is None and self.plan().algorithm == "samme" and n_classes > 2
 
     def _grower(self, data: Dataset) -> Grower | None:
         rules = self.tree_rules(len(data.usable_columns))
         return adaboost.shared_grower(rules, data, self.n_jobs) if rules else None
 
-    def _rounds(self, data: Dataset, grower: Grower | None) -> Iterator[adaboost.Round]:
+    def _rows(self, data: Dataset, grower: Grower | None) -> adaboost.RowsInMemory:
         if grower:
             fit = adaboost.fit_over_bins(grower)
         else:
             fit = adaboost.fit_by(base_learner(self.estimator, data, self.n_jobs), data, self.n_jobs)
-        plan = self.plan()
-        can_be_trapped = self.estimator is None and plan.algorithm == "samme" and data.n_classes > 2
-        return adaboost.rounds(data, fit, plan, adaboost.outvoted_rows(data, self.n_jobs) if can_be_trapped else None)
+        excused = adaboost.outvoted_rows(data, self.n_jobs) if self.excuses_outvoted_rows(data.n_classes) else None
+        return adaboost.RowsInMemory(data, fit, self.plan(), excused)
 
     def learn(self, data: Dataset) -> Learned:
-        grower = self._grower(data)
-        boost = partial(adaboost.learn_adaboost, data, self._rounds(data, grower), self.n_estimators)
+        rows = self._rows(data, grower := self._grower(data))
+        boost = partial(adaboost.learn_adaboost, rows, rows.plan)
         return grower.with_helpers(boost) if grower else boost()
 
     def stages(self, values: Floats) -> Iterator[Floats]:

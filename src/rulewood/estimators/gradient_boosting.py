@@ -11,7 +11,8 @@ from rulewood.estimators.members import MAX_FEATURES, N_ESTIMATORS
 from rulewood.estimators.staged import Staged, StagedClassifier
 from rulewood.learn.ensembles.best_first import BoostingRules
 from rulewood.learn.ensembles.depth_first import columns_to_try
-from rulewood.learn.ensembles.early_stopping import learn_boosting
+from rulewood.learn.ensembles.early_stopping import Schedule, learn_boosting
+from rulewood.learn.ensembles.gradient_boosting import RowsInMemory
 from rulewood.learn.ensembles.losses import ABSOLUTE, LOGISTIC, SOFTMAX, SQUARED
 from rulewood.learn.result import Learned
 from rulewood.models.forest import Forest
@@ -62,12 +63,14 @@ class _GradientBoosting(Staged):
             return ABSOLUTE if getattr(self, "loss", None) == "absolute_error" else SQUARED
         return LOGISTIC if len(schema.classes) == 2 else SOFTMAX
 
-    def learn(self, data: Dataset) -> Learned:
+    def schedule(self) -> Schedule:
         stops = self.n_estimators is None if self.early_stopping == "auto" else self.early_stopping
         n_rounds = self.n_estimators or (_MOST_ROUNDS_BY_DEFAULT if stops else _ROUNDS_BY_DEFAULT)
+        return Schedule(n_rounds, self.n_iter_no_change if stops else None)
+
+    def learn(self, data: Dataset) -> Learned:
         rules, loss = self.boosting_rules(data.schema, len(data.usable_columns)), self.loss_for(data.schema)
-        patience = self.n_iter_no_change if stops else None
-        return learn_boosting(data, loss, rules, n_rounds, patience, seed_of(self.random_state), self.n_jobs)
+        return learn_boosting(RowsInMemory(data, loss, rules, seed_of(self.random_state), self.n_jobs), self.schedule())
 
     def stages(self, values: Floats) -> Iterator[Floats]:
         forest = cast("Forest", self._fitted().shape)

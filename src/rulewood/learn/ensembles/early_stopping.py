@@ -1,76 +1,86 @@
 """Fits gradient boosting for as many rounds as help on rows that it has not seen."""
 
 import math
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rulewood.learn.ensembles.best_first import BoostingRules
-from rulewood.learn.ensembles.gradient_boosting import Booster
 from rulewood.learn.result import Learned
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Flags, Floats
+from rulewood.runtime.arrays import Floats
 from rulewood.runtime.threads import parallel_map
-from rulewood.table.dataset import Dataset
 
 _N_FOLDS = 5
 _ENOUGH_HELD_ROWS = 1_500
 _FEWEST_ROWS = 20
-ROWS_TO_SPARE_A_TENTH = 50_000
+_ROWS_TO_SPARE_A_TENTH = 50_000
 _ROUNDS_WITHOUT_A_TEST = 100
-ROUNDS_AT_A_TIME = 10
+_ROUNDS_AT_A_TIME = 10
 _LEAST_GAIN = 3e-5
 
 
-def learn_boosting(
-    data: Dataset, loss: int, rules: BoostingRules, n_rounds: int, patience: int | None, seed: int, n_jobs: int | None
-) -> Learned:
-    """Without ``patience``, all the rounds. With it, as many as give the least held-out loss.
+class Schedule(NamedTuple):
+    n_rounds: int
+    patience: int | None
+    """How many rounds past the best one to try. None runs them all, and holds nothing out."""
+
+
+class Rows(Protocol):
+    """Where the rows are: in memory, or on a cluster. A *booster* has ``run(n_rounds, advance)`` and
+    ``result(n_rounds)``; a *probe* is one that holds some rows out."""
+
+    n_rows: int
+    classifies: bool
+    n_jobs: int | None
+    """How many probes may run at once."""
+
+    def n_spare(self) -> int:
+        """How many rows may be held out. A class's only row never is."""
+
+    def booster(self) -> Any: ...
+
+    def probes(self, n_probes: int, n_folds: int) -> list[Any]:
+        """One for each of the first folds."""
+
+    def held_losses(self, probes: list[Any]) -> Floats:
+        """The mean loss on all their held-out rows, after each round so far."""
+
+
+def learn_boosting(rows: Rows, schedule: Schedule) -> Learned:
+    """As many rounds as give the least held-out loss.
 
     A large table holds out a tenth, and keeps that model. A smaller one cross-validates, and then learns from all rows.
     """
-    record = {}
-    if patience is not None and not (folds := _held_out(data, seed)):
+    (n_rounds, patience), record = schedule, {}
+    if patience is not None and rows.n_spare() < _FEWEST_ROWS:
         n_rounds = min(n_rounds, _ROUNDS_WITHOUT_A_TEST)
     elif patience is not None:
-        probes = [Booster(data, loss, rules, seed, held, n_jobs if len(folds) == 1 else 1) for held in folds]
-        losses, best = _probe(probes, n_rounds, patience, n_jobs)
-        record["validation_losses"] = losses
-        if data.n_rows >= ROWS_TO_SPARE_A_TENTH:
+        is_large = rows.n_rows >= _ROWS_TO_SPARE_A_TENTH
+        n_folds = 10 if is_large else _N_FOLDS
+        probes = rows.probes(min(n_folds, math.ceil(_ENOUGH_HELD_ROWS * n_folds / rows.n_rows)), n_folds)
+        record["validation_losses"], best = _probe(rows, probes, n_rounds, patience)
+        if is_large:
             shape, learned = probes[0].result(best)
             return Learned(shape, learned | record)
         del probes
         n_rounds = min(n_rounds, round(1.1 * best))  # More rows bear a little more boosting.
-    booster = Booster(data, loss, rules, seed, None, n_jobs)
+    booster = rows.booster()
     with progress.task("Boosting", n_rounds) as advance:
         booster.run(n_rounds, advance)
     shape, learned = booster.result(n_rounds)
     return Learned(shape, learned | record)
 
 
-def _held_out(data: Dataset, seed: int) -> list[Flags]:
-    """The rows that each probe holds out: none if there are too few to tell anything. A class's only row never is."""
-    spare = np.bincount(data.y)[data.y] > 1 if data.n_classes else np.ones(data.n_rows, dtype=np.bool_)
-    if np.count_nonzero(spare) < _FEWEST_ROWS:
-        return []
-    n_folds = 10 if data.n_rows >= ROWS_TO_SPARE_A_TENTH else _N_FOLDS
-    folds = data.folds(n_folds, seed)
-    n_probes = min(n_folds, math.ceil(_ENOUGH_HELD_ROWS * n_folds / data.n_rows))
-    return [held for fold in range(n_probes) if (held := spare & (folds == fold)).any()]
-
-
-def _probe(probes: list[Booster], n_rounds: int, patience: int, n_jobs: int | None) -> tuple[Floats, int]:
+def _probe(rows: Rows, probes: list[Any], n_rounds: int, patience: int) -> tuple[Floats, int]:
     """Boost them side by side. Returns their held-out loss by round, and the best number of rounds."""
-    rows = np.concatenate([probe.held for probe in probes])
+    losses = np.empty(0)
     with progress.task("Choosing the number of rounds", n_rounds * len(probes)) as advance:
         while True:
-            step = min(ROUNDS_AT_A_TIME, n_rounds - probes[0].n_rounds)
-            parallel_map(lambda probe: probe.run(step, advance), probes, n_jobs)  # noqa: B023
-            losses = probes[0].mean_losses(np.sum([probe.held_losses for probe in probes], axis=0), rows)
+            step = min(_ROUNDS_AT_A_TIME, n_rounds - len(losses))
+            parallel_map(lambda probe: probe.run(step, advance), probes, rows.n_jobs)  # noqa: B023
+            losses = rows.held_losses(probes)
             # Each round must pay for itself, or a table that is already fitted perfectly would never stop.
-            best = 1 + int(np.argmin(losses + np.arange(len(losses)) * _LEAST_GAIN * _loss_scale(probes[0], losses)))
+            scale = float(losses[0] if rows.classifies else losses.min())
+            best = 1 + int(np.argmin(losses + np.arange(len(losses)) * _LEAST_GAIN * scale))
             if len(losses) >= min(n_rounds, best + patience):
                 return losses, best
-
-
-def _loss_scale(probe: Booster, losses: Floats) -> float:
-    return float(losses[0] if probe.data.n_classes else losses.min())

@@ -1,6 +1,7 @@
-"""Gradient boosting (Friedman, 2001) with Newton steps, and its choice of how many rounds to run."""
+"""Gradient boosting (Friedman, 2001) with Newton steps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from rulewood.learn.ensembles.losses import (
     total_loss,
 )
 from rulewood.learn.result import Learned, as_shares
-from rulewood.models.forest import Forest
 from rulewood.models.walk import LEAF
 from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.crew import with_crew
@@ -28,6 +28,33 @@ from rulewood.table.binning import N_CUTS, Bins, binned
 from rulewood.table.dataset import Dataset
 
 _WORK_FOR_A_THREAD = 60_000
+
+
+class RowsInMemory:
+    """As early stopping asks for them."""
+
+    def __init__(self, data: Dataset, loss: int, rules: BoostingRules, seed: int, n_jobs: int | None) -> None:
+        self.data, self.loss, self.rules, self.seed, self.n_jobs = data, loss, rules, seed, n_jobs
+        self.n_rows, self.classifies = data.n_rows, data.n_classes > 0
+
+    def _spare(self) -> Flags:
+        return np.bincount(self.data.y)[self.data.y] > 1 if self.classifies else np.ones(self.n_rows, dtype=np.bool_)
+
+    def n_spare(self) -> int:
+        return int(np.count_nonzero(self._spare()))
+
+    def booster(self) -> "Booster":
+        return Booster(self.data, self.loss, self.rules, self.seed, None, self.n_jobs)
+
+    def probes(self, n_probes: int, n_folds: int) -> "list[Booster]":
+        spare, folds = self._spare(), self.data.folds(n_folds, self.seed)
+        tests = [held for fold in range(n_probes) if (held := spare & (folds == fold)).any()]
+        n_jobs = self.n_jobs if len(tests) == 1 else 1
+        return [Booster(self.data, self.loss, self.rules, self.seed, held, n_jobs) for held in tests]
+
+    def held_losses(self, probes: "list[Booster]") -> Floats:
+        rows = np.concatenate([probe.held for probe in probes])
+        return probes[0].mean_losses(np.sum([probe.held_losses for probe in probes], axis=0), rows)
 
 
 class Booster:
@@ -81,7 +108,7 @@ class Booster:
 
     def _grow(self, score: int) -> Any:
         checkpoint()
-        seed = (self.seed * 1_000_003 + 2 * (self.n_rounds * len(self.bias) + score)) % 2**31
+        seed = tree_seed(self.seed, self.n_rounds * len(self.bias) + score)
         shop = self.shops.pop()
         try:
             n_nodes = grow(self.cells, self.problem, shop, score, seed)
@@ -121,14 +148,26 @@ class Booster:
     def result(self, n_rounds: int) -> Learned:
         trees, dtype = self.trees[: n_rounds * len(self.bias)], self.shops[0].nodes.dtype
         nodes, sizes = np.frombuffer(b"".join(trees), dtype=dtype), [len(tree) // dtype.itemsize for tree in trees]
-        bins, inner = binned(self.data, 1).bins, nodes["child"] != 0
-        forest = as_forest([_as_bin_trees(nodes, sizes, bins, self.problem.units.weight)], bins, self.scale, 1)
-        link = {LOGISTIC: "logistic", SOFTMAX: "softmax"}.get(self.problem.loss, "identity")
-        first_score = np.tile(np.arange(len(self.bias), dtype=np.int32), n_rounds)
-        forest = Forest(forest.roots, *forest.nodes, forest.splits, forest.values, first_score, self.bias, link)  # type: ignore[arg-type]
-        gains = np.bincount(nodes["column"][inner], nodes["gain"][inner], minlength=len(bins.n_bins))
+        weights, bins = nodes["weight"] * self.problem.units.weight, binned(self.data, 1).bins
         losses = self.mean_losses(self.training_losses[:n_rounds], self.watched)
-        return Learned(forest, {"importances": as_shares(gains), "training_losses": losses})
+        return assembled(nodes, sizes, weights, bins, self.problem.loss, self.bias, self.scale, losses)
+
+
+def tree_seed(seed: int, position: int) -> int:
+    """A tree draws its rows by this seed, and its columns by the next."""
+    return (seed * 1_000_003 + 2 * position) % 2**31
+
+
+def assembled(
+    nodes: Any, sizes: list[int], weights: Floats, bins: Bins, loss: int, bias: Floats, scale: float, losses: Floats
+) -> Learned:
+    """The model, from its trees' ``SPLIT`` records end to end, and its training losses."""
+    values = nodes["value"][nodes["child"] == 0][:, None].copy()
+    forest = as_forest([as_bin_trees(nodes, sizes, weights, values, bins)], bins, scale, 1)
+    link: Any = {LOGISTIC: "logistic", SOFTMAX: "softmax"}.get(loss, "identity")
+    first_score = np.tile(np.arange(len(bias), dtype=np.int32), len(losses))
+    record = {"importances": as_shares(column_gains(nodes, bins)), "training_losses": losses}
+    return Learned(replace(forest, first_score=first_score, bias=bias, link=link), record)
 
 
 def starting_scores(data: Dataset, loss: int, weights: Floats) -> tuple[Floats, float]:
@@ -150,7 +189,13 @@ def _median(values: Floats, weights: Floats | None) -> float:
     return float(values[order[np.searchsorted(below, below[-1] / 2 * (1 - 1e-12))]])
 
 
-def _as_bin_trees(nodes: Any, sizes: list[int], bins: Bins, weight_unit: float) -> BinTrees:
+def column_gains(nodes: Any, bins: Bins) -> Floats:
+    inner = nodes["child"] != 0
+    return np.bincount(nodes["column"][inner], nodes["gain"][inner], minlength=len(bins.n_bins)).astype(np.float64)
+
+
+def as_bin_trees(nodes: Any, sizes: list[int], weights: Floats, values: Floats, bins: Bins) -> BinTrees:
+    """From trees' ``SPLIT`` records end to end, each node's weight and each leaf's values."""
     roots = np.cumsum([0, *sizes[:-1]])
     is_leaf = nodes["child"] == 0
     on_category = ~is_leaf & bins.is_category[nodes["column"]]
@@ -158,5 +203,4 @@ def _as_bin_trees(nodes: Any, sizes: list[int], bins: Bins, weight_unit: float) 
     test[is_leaf] = LEAF
     child = np.where(is_leaf, np.cumsum(is_leaf) - 1, nodes["child"] + np.repeat(roots, sizes))
     subsets = np.column_stack([nodes["right"][on_category], nodes["column"][on_category]]).ravel()
-    indices = (array.astype(np.int32) for array in (roots, test, child))
-    return BinTrees(*indices, nodes["weight"] * weight_unit, subsets, nodes["value"][is_leaf][:, None].copy())  # type: ignore[call-arg,arg-type]
+    return BinTrees(roots.astype(np.int32), test.astype(np.int32), child.astype(np.int32), weights, subsets, values)
