@@ -209,12 +209,14 @@ def _metric(metric: str | None, regression: bool, costs: Any) -> str:
     return metric
 
 
+def usual_learners(*, regression: bool, every: bool = False) -> list[str]:
+    return [name for name in (LEARNERS if every else USUAL_LEARNERS) if LEARNERS[name].regressor or not regression]
+
+
 def _estimators(learners: Any, regression: bool, costs: Any, n_jobs: int | None) -> dict[str, Estimator]:
     """Copies, with the comparison's costs and threads where they have none of their own."""
     if learners is None or (isinstance(learners, str) and learners == "all"):
-        learners = [
-            name for name in (LEARNERS if learners else USUAL_LEARNERS) if LEARNERS[name].regressor or not regression
-        ]
+        learners = usual_learners(regression=regression, every=bool(learners))
     if not isinstance(learners, Mapping):
         learners = _titled(learners if isinstance(learners, list | tuple) else [learners])
     if not learners or {"majority", "cheapest", "mean"}.intersection(learners):

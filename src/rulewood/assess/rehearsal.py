@@ -1,7 +1,7 @@
 """Put learners through their work on a made-up table, so that their kernels are compiled and cached."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from rulewood.assess.checking import check
 from rulewood.assess.comparison import compare
 from rulewood.estimators.base import HasRules
 from rulewood.estimators.catalog import LEARNERS, learner_class
+from rulewood.runtime.arrays import Floats
 
 _N_ROWS = 8_000  # Enough for the paths that only large tables take.
 _VARIANTS: dict[str, list[dict[str, Any]]] = {
@@ -19,20 +20,32 @@ _VARIANTS: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def rehearse(names: Iterable[str]) -> None:
+def _made_up(n_rows: int) -> tuple[Floats, dict[str, Any], Floats]:
+    """A matrix; a table with gaps and levels; and an amount that both predict."""
     rng = np.random.default_rng(0)
-    numbers, levels = rng.normal(size=(_N_ROWS, 3)), rng.integers(4, size=_N_ROWS)
-    amount = numbers[:, 0] + np.sin(3 * numbers[:, 1]) + levels % 2 + rng.normal(size=_N_ROWS) / 10
-    gappy = np.where(rng.random(_N_ROWS) < 0.1, np.nan, numbers[:, 1])
-    mixed = {"plain": numbers[:, 0], "gappy": gappy, "level": np.array(list("abcd"))[levels]}
+    numbers, levels = rng.normal(size=(n_rows, 3)), rng.integers(4, size=n_rows)
+    amount = numbers[:, 0] + np.sin(3 * numbers[:, 1]) + levels % 2 + rng.normal(size=n_rows) / 10
+    gappy = np.where(rng.random(n_rows) < 0.1, np.nan, numbers[:, 1])
+    return numbers, {"plain": numbers[:, 0], "gappy": gappy, "level": np.array(list("abcd"))[levels]}, amount
+
+
+def rehearse_comparison(names: Sequence[str], n_rows: int, n_classes: int) -> None:
+    """Only what a comparison on a table like this one needs. For regression there are no classes."""
+    _, mixed, amount = _made_up(min(max(n_rows, 100), _N_ROWS))
+    y = np.digitize(amount, [0, 1][: 1 + (n_classes > 2)]) if n_classes else amount
+    compare(mixed, y, learners=list(names), regression=not n_classes, folds=2)
+
+
+def rehearse(names: Iterable[str]) -> None:
+    """All that these learners can need."""
+    numbers, mixed, amount = _made_up(_N_ROWS)
     two, three = amount > 0, np.digitize(amount, [0, 1])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         check(mixed, two)
         for name in names:
             for model in _models(name):
                 for X, y, weights in (
-                    (mixed, three, rng.random(_N_ROWS)),
+                    (mixed, three, np.abs(numbers[:, 2])),
                     (numbers, two, None),
                     (numbers.astype(np.float32), two, None),
                 ):

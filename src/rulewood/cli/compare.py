@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from rulewood.cli import clusters, options, terminal
+from rulewood.cli.compile import compiling_beside
 from rulewood.cli.reading import ReadOptions, reads_tables
 from rulewood.cli.reporting import check_report, save_report
 from rulewood.cli.settings import parse_costs
@@ -56,11 +57,16 @@ def compare(
     X, y, amounts = read_labelled(file, reading, target, drop=drop, weights=weights, sample=sample, seed=seed)
     if cost and not regression:
         require_classes(y)
-    with clusters.fold_map_on(workers, scheduler) as fold_map:
+    if not learners or "all" in learners:
+        learners = comparison.usual_learners(regression=regression, every=bool(learners))
+    with (
+        clusters.fold_map_on(workers, scheduler) as fold_map,
+        compiling_beside(learners, len(y), 0 if regression else y.n_unique()),
+    ):
         result = comparison.compare(
             X,
             y,
-            learners="all" if "all" in (learners or ()) else learners,
+            learners=learners,
             metric=metric,
             costs=parse_costs(cost, examples_of(y.to_frame(), y, amounts, regression=regression).classes)
             if cost

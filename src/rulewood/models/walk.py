@@ -6,6 +6,7 @@ import numpy as np
 
 from rulewood.models.splits import SPREAD, Splits, branch_of
 from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.instructions import choose
 from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import parallel_ranges
 
@@ -64,8 +65,8 @@ def _walk_block(nodes: Nodes, splits: Splits, root: int, values: Floats, start: 
         for slot in range(n_moving):
             split = split_of[slot]
             value, threshold = values[splits.column[split], start + lane_of[slot]], splits.threshold[split]
-            branch = int(value > threshold)
-            if (value != value) | (threshold != threshold):
+            branch = choose(value != value, int(splits.missing[split]), int(value > threshold))
+            if (branch == SPREAD) | (threshold != threshold):
                 branch = branch_of(splits, split, value)
                 if branch == SPREAD:
                     branch, spreading[n_spreading] = stops[lane_of[slot]] - next_of[slot], slot

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import repeat
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -139,11 +140,13 @@ def _learn_category(name: str, cells: Coded, out: Floats) -> Column:
 
 def _level_codes(column: Column, distinct: Sequence[Any]) -> Floats:
     """The code of each distinct value, NaN for an unseen one, and a last NaN for code -1."""
+    if column.storage != "boolean" and set(map(type, distinct)) == {str}:
+        return np.array([*map(column.code_of.get, distinct, repeat(np.nan)), np.nan])
     return np.array([*(level_code(column, value) for value in distinct), np.nan])
 
 
 def level_code(column: Column, value: object) -> float:
-    text = value if type(value) is str else level_text(value)
+    text = level_text(value)
     if column.storage == "boolean":
         text = {"0": "false", "1": "true"}.get(text, text.lower())
     elif isinstance(value, bool | np.bool_) and text not in column.code_of:

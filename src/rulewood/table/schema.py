@@ -88,6 +88,8 @@ class Schema:
 
 def level_text(value: object) -> str:
     """The text that identifies a level, so that 1, 1.0 and "1" are the same one."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating) and float(value).is_integer():

@@ -2,7 +2,8 @@
 
 Each thread owns a shard of the rows and a range of the columns. Of two siblings only the one with fewer rows is
 tallied; the other's histogram is their parent's less that. A large node is tallied shard by shard and then merged; a
-small one straight into each thread's range of columns.
+smaller one straight into each thread's range of columns. A node with fewer rows than bins keeps no histogram: only
+the columns that it tries are tallied, a few at a time.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulewood.learn.ensembles.draws import shuffle_part, uniform
-from rulewood.learn.ensembles.histograms import SPACING, Cells, merge_shards, partition, tally_pairs
+from rulewood.learn.ensembles.group_search import FEW_ROWS, mark_seen, search_pairs
+from rulewood.learn.ensembles.histograms import GROUP, SPACING, Cells, merge_shards, partition, tally_group, tally_pairs
 from rulewood.learn.ensembles.losses import ABSOLUTE, Problem, fill_stats
 from rulewood.learn.ensembles.split_search import (
     NO_GAIN,
@@ -24,7 +26,7 @@ from rulewood.learn.ensembles.split_search import (
     split_pairs,
 )
 from rulewood.runtime import crew
-from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
+from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs
 from rulewood.runtime.crew import await_own_task, await_tasks, finish_task, post_tasks, take_task
 from rulewood.runtime.instructions import keep_apart
 from rulewood.runtime.kernel import inline, kernel
@@ -33,6 +35,7 @@ _JOB = np.dtype(
     [
         *((name, np.int64) for name in ("max_depth", "n_tried", "is_weighted", "score", "seed", "phase", "n_nodes")),
         *((name, np.int64) for name in ("parent", "small", "large", "subtracts", "by_shard", "n_slots")),
+        *((name, np.int64) for name in ("is_direct", "most_direct_rows")),
         *((name, np.float64) for name in ("subsample", "learning_rate")),
     ]
 )
@@ -76,6 +79,8 @@ class Workshop(NamedTuple):
     same among the other rows, and its weight."""
     pool: Longs
     shard_histograms: Longs
+    groups: Ints
+    seen: Bytes
     nodes: Any
     found: Any
     searches: Any
@@ -92,6 +97,8 @@ def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingR
     job = np.zeros(1, dtype=_JOB)[0]
     job["max_depth"], job["n_tried"] = rules.max_depth or max_leaves, rules.n_columns
     job["subsample"], job["learning_rate"] = rules.subsample, rules.learning_rate
+    # Subtracting costs as much for a column that is not tried, so it pays later when few are.
+    job["most_direct_rows"] = 2 * int(cells.n_bins.sum()) * n_columns // rules.n_columns**2
     job["is_weighted"] = (problem.weights != 1).any()
     limits = {"min_rows": rules.min_rows, "min_weight": 1e-3, "l2": rules.l2, "smoothing": 10, "gaps_follow_rows": 1}
     return Workshop(
@@ -106,6 +113,8 @@ def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingR
         spans=np.zeros((n_threads, 2 * max_leaves - 1, 5), dtype=np.int64),
         pool=np.empty((n_slots, size), dtype=np.int64),
         shard_histograms=np.zeros((n_threads, size), dtype=np.int64),
+        groups=np.zeros((n_threads, 4 * GROUP), dtype=np.int32),  # Wide enough to lie apart in the cache.
+        seen=np.zeros((n_threads, 256 * GROUP), dtype=np.uint8),
         nodes=np.zeros(2 * max_leaves - 1, dtype=SPLIT),
         found=np.zeros((n_threads, 3), dtype=SPLIT),  # The third keeps the threads' records apart in the cache.
         searches=new_searches(n_threads, problem.units, guards_subsets=1, **limits),
@@ -124,7 +133,8 @@ def grow(cells: Cells, problem: Problem, shop: Workshop, score: int, seed: int) 
     job.score, job.seed, job.n_nodes, job.n_slots = score, seed, 1, _SPARE_SLOTS
     for place in range(shop.shuffled.size):
         shop.shuffled[place] = shop.columns[place]
-    _plan_tally(shop, 0, _NONE, _NONE, int(cells.n_rows * job.subsample))
+    n_drawn = int(cells.n_rows * job.subsample)
+    _plan_tally(shop, 0, _NONE, _NONE, n_drawn, n_drawn)
     job.phase = _BEGIN
     while True:
         post_tasks(shop.board)
@@ -178,10 +188,14 @@ def _open_root(shop: Workshop) -> None:
 
 
 @inline
-def _plan_tally(shop: Workshop, small: int, large: int, parent_slot: int, n_rows: int) -> None:
-    job = shop.job
+def _plan_tally(shop: Workshop, small: int, large: int, parent_slot: int, n_small: int, n_large: int) -> None:
+    job, n_threads = shop.job, shop.searches.size
     job.small, job.large, job.subtracts = small, large, parent_slot >= _SPARE_SLOTS
-    job.by_shard = shop.searches.size > 1 and n_rows > 1_000 * shop.searches.size + 10 * shop.columns.size
+    job.is_direct = n_large <= job.most_direct_rows
+    job.by_shard = not job.is_direct and n_threads > 1 and n_small > 1_000 * n_threads + 10 * shop.columns.size
+    if job.is_direct:
+        shop.nodes[small].slot = _NONE
+        return
     has_room = job.n_slots < shop.pool.shape[0]
     shop.nodes[small].slot = job.n_slots if has_room else 0
     job.n_slots += has_room
@@ -236,7 +250,8 @@ def _plan_next(shop: Workshop) -> None:
     small = first + (rows_in(right.mass, search) < rows_in(left.mass, search))
     large, job.small = 2 * first + 1 - small, _NONE
     if job.n_nodes < nodes.size and left.depth < job.max_depth and can_split(nodes[large].mass, search):
-        _plan_tally(shop, small, large, parent.slot, rows_in(nodes[small].mass, search))
+        n_small, n_large = rows_in(nodes[small].mass, search), rows_in(nodes[large].mass, search)
+        _plan_tally(shop, small, large, parent.slot, n_small, n_large)
 
 
 @kernel
@@ -244,7 +259,12 @@ def _work(cells: Cells, problem: Problem, shop: Workshop, task: int) -> None:
     keep_apart()
     job, spans = shop.job, shop.spans[task]
     if job.phase == _SEARCH:
-        _search_columns(cells, shop, task)
+        for side in range(1 + (job.large != _NONE)):
+            shop.found[task, side] = shop.nodes[job.large if side else job.small]
+            if job.is_direct:
+                _search_directly(cells, shop, task, side)
+        if not job.is_direct:
+            _search_columns(cells, shop, task)
         return
     if job.phase == _END:
         _add_leaves(problem, shop, spans)
@@ -284,10 +304,30 @@ def _draw_rows(weights: Floats, stats: Longs, job: Record, start: int, stop: int
 
 
 @inline
+def _search_directly(cells: Cells, shop: Workshop, task: int, side: int) -> None:
+    search, split, node = shop.searches[task], shop.found[task, side], shop.job.large if side else shop.job.small
+    histogram, seen, group = shop.shard_histograms[task], shop.seen[task], shop.groups[task]
+    is_small, column, stop = (
+        rows_in(split.mass, search) < FEW_ROWS,
+        shop.column_ranges[task],
+        shop.column_ranges[task + 1],
+    )
+    while column < stop and can_split(split.mass, search):
+        size = 0
+        while column < stop and size < GROUP:
+            group[size] = column
+            size, column = size + shop.is_tried[side, column], column + 1
+        for shard in range(shop.searches.size if size else 0):
+            rows = shop.rows[shop.spans[shard, node, 0] : shop.spans[shard, node, 1]]
+            tally_group(cells.by_row, cells.n_bins.size, shop.stats, rows, group[:size], histogram)
+            if is_small:
+                mark_seen(cells.by_row, cells.n_bins.size, rows, group[:size], seen)
+        search_pairs(cells, histogram, seen, is_small, group[:size], shop.directions, search, split)
+
+
+@inline
 def _search_columns(cells: Cells, shop: Workshop, task: int) -> None:
     job, search, n_sides = shop.job, shop.searches[task], 1 + (shop.job.large != _NONE)
-    for side in range(n_sides):
-        shop.found[task, side] = shop.nodes[job.large if side else job.small]
     small, n_shards = shop.pool[shop.found[task, 0].slot], shop.searches.size
     for first in range(shop.column_ranges[task], shop.column_ranges[task + 1], _GROUP):
         stop = min(first + _GROUP, shop.column_ranges[task + 1])  # A group is searched while it is still in the cache.

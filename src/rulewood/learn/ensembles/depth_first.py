@@ -9,6 +9,7 @@ import numpy as np
 
 from rulewood.learn.ensembles.bin_trees import SUBSET_SIZE, BinTrees, find_leaves
 from rulewood.learn.ensembles.draws import shuffle_part
+from rulewood.learn.ensembles.group_search import FEW_ROWS, mark_seen, search_classes, search_pairs
 from rulewood.learn.ensembles.histograms import (
     GROUP,
     RUN,
@@ -34,21 +35,10 @@ from rulewood.learn.ensembles.row_passes import (
     tally_by_class,
     tally_by_pair,
 )
-from rulewood.learn.ensembles.split_search import (
-    NO_GAIN,
-    SPLIT,
-    Record,
-    can_split,
-    list_bins,
-    new_searches,
-    split_classes,
-    split_pairs,
-    weight_in,
-)
+from rulewood.learn.ensembles.split_search import NO_GAIN, SPLIT, Record, can_split, new_searches, weight_in
 from rulewood.models.walk import LEAF
-from rulewood.runtime.arrays import Bytes, Floats, Ints
+from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.crew import new_board, with_crew
-from rulewood.runtime.instructions import keep_apart, lowest_bit, take_flags
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import checkpoint
 from rulewood.table.binning import N_CUTS
@@ -56,8 +46,7 @@ from rulewood.table.dataset import Dataset
 
 R = TypeVar("R")
 
-_CELLS_BETWEEN_CHECKPOINTS = 200_000_000
-_FEW_ROWS = 128
+_CELLS_BETWEEN_CHECKPOINTS = 20_000_000
 _SEARCH_RULES = ("min_rows", "min_weight", "min_split_weight", "entropy", "guards_subsets")
 
 _PENDING = np.dtype([(name, np.int64) for name in ("node", "start", "stop", "depth", "gradient", "mass")])
@@ -106,6 +95,7 @@ class Grower:
             leaf_of=self.leaf_of,
             stats=np.empty(2 * n_rows, dtype=np.int64),
             columns=data.usable_columns.copy(),
+            directions=np.zeros(n_columns, dtype=np.int32),
             group=group,
             histogram=np.zeros(n_places, dtype=np.int64),
             seen=np.zeros(256 * group, dtype=np.uint8),
@@ -191,68 +181,18 @@ def _set_pending(entry: Record, node: int, start: int, stop: int, depth: int, gr
     entry.gradient, entry.mass = gradient, mass
 
 
-@kernel
-def _mark_seen(by_row: Bytes, stride: int, rows: Ints, columns: Ints, seen: Bytes) -> None:
-    """Flag the bins that hold rows. For a node with few rows, that is quicker than looking through its histogram."""
-    keep_apart()
-    for place in range(rows.size):
-        cell = rows[place] * stride
-        for slot in range(RUN):  # A fixed length is unrolled.
-            if slot == columns.size:
-                break
-            seen[256 * slot + by_row[cell + columns[slot]]] = 1
-
-
-@inline
-def _list_seen(seen: Bytes, slot: int, n_bins: int, search: Record) -> int:
-    n_listed = 0
-    for first in range(0, n_bins, 64):
-        bits = take_flags(seen, 256 * slot + first)
-        while bits:
-            search.order[n_listed] = first + lowest_bit(bits)
-            bits &= bits - 1
-            n_listed += 1
-    return n_listed
-
-
 @inline
 def _search_pairs(
-    cells: Cells, room: Room, rows: Ints, columns: Ints, search: Record, split: Record, _: Record
+    cells: Cells, room: Room, is_marked: bool, columns: Ints, _: int, search: Record, split: Record
 ) -> None:
-    is_small = rows.size < _FEW_ROWS
-    if is_small:
-        _mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
-    for slot in range(columns.size):
-        column, start = columns[slot], SPACING * slot
-        if is_small:
-            n_listed = _list_seen(room.seen, slot, cells.n_bins[column], search)
-        else:
-            n_listed = list_bins(room.histogram, start, cells.n_bins[column], 0, search)
-        split_pairs(room.histogram, start, n_listed, column, cells.is_category[column], 0, search, split)
-        for place in range(n_listed):
-            cell = 2 * (start + search.order[place])
-            room.histogram[cell], room.histogram[cell + 1] = 0, 0
+    search_pairs(cells, room.histogram, room.seen, is_marked, columns, room.directions, search, split)
 
 
 @inline
 def _search_classes(
-    cells: Cells, room: Room, rows: Ints, columns: Ints, search: Record, split: Record, state: Record
+    cells: Cells, room: Room, is_marked: bool, columns: Ints, width: int, search: Record, split: Record
 ) -> None:
-    width, histogram = state.width, room.histogram
-    is_small = rows.size < _FEW_ROWS * width
-    if is_small:
-        _mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
-    for slot in range(columns.size):
-        column, start = columns[slot], SPACING * slot
-        if is_small:
-            n_listed = _list_seen(room.seen, slot, cells.n_bins[column], search)
-        else:
-            n_listed = list_bins(histogram, start, cells.n_bins[column], width, search)
-        split_classes(histogram, start, n_listed, column, cells.is_category[column], width, room.totals, search, split)
-        for place in range(n_listed):
-            cell = (start + search.order[place]) * width
-            for lane in range(width):
-                histogram[cell + lane] = 0
+    search_classes(cells, room.histogram, room.seen, is_marked, columns, width, room.totals, search, split)
 
 
 @inline
@@ -343,9 +283,11 @@ def _kernels_using(count_lanes, tally, search_columns):  # type: ignore[no-untyp
                         merge_shards(room.shard_histograms, n_threads, 0, room.histogram[:n_places])
                     else:
                         tally(cells, room, rows, columns, state.width, room.histogram)
-                    search_columns(cells, room, rows, columns, search, split, state)
+                    if is_small := rows.size < FEW_ROWS * state.width:
+                        mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
+                    search_columns(cells, room, is_small, columns, state.width, search, split)
                     tried = until
-            budget -= (rows.size + 50) * tried
+            budget -= (rows.size + 50 * state.width) * tried
             if split.gain == NO_GAIN:
                 is_sure = state.classifies and not math.isnan(target)
                 tree.test[node], tree.child[node] = LEAF, ~int(target) if is_sure else state.n_mixed

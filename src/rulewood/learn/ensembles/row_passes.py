@@ -51,6 +51,7 @@ class Room(NamedTuple):
     spare: Ints
     leaf_of: Ints
     columns: Ints
+    directions: Ints
     group: int
     histogram: Longs
     seen: Bytes
