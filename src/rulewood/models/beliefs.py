@@ -10,7 +10,7 @@ import numpy as np
 
 from rulewood.models.elimination import narrow_order, parents_first, plan, too_wide
 from rulewood.models.inference import NONE, Layout, Needs, Room, family_array, lay_out, make_room, threads_for
-from rulewood.models.network import validate_families
+from rulewood.models.network import table_sizes, validate_families
 from rulewood.models.posteriors import add_expected, fill_gaps, fill_posteriors
 from rulewood.models.shape import Shape, are_distributions, require
 from rulewood.models.variables import Variables
@@ -81,15 +81,13 @@ class Beliefs(Shape):
     def posteriors(self, states: Ints, target: int, n_jobs: int | None = None) -> tuple[Floats, Floats]:
         """Shape (n_rows, n_states): the target's distribution in each row. With ``NONE``, only the evidence counts."""
         plan, n_rows = self.plan(states, target), states.shape[1]
-        evidence, out = (
-            np.empty((n_rows, 1)),
-            np.empty((n_rows, 0 if target == NONE else self.variables.n_states[target])),
-        )
-        plan.run(
-            lambda start, stop, room: fill_posteriors(plan.layout, states, start, stop, target, room, evidence, out),
-            n_rows,
-            n_jobs,
-        )
+        evidence = np.empty((n_rows, 1))
+        out = np.empty((n_rows, 0 if target == NONE else self.variables.n_states[target]))
+
+        def work(start: int, stop: int, room: Room) -> None:
+            fill_posteriors(plan.layout, states, start, stop, target, room, evidence, out)
+
+        plan.run(work, n_rows, n_jobs)
         return out, evidence[:, 0]
 
     def completed(self, states: Ints, seed: int | None, n_jobs: int | None = None) -> tuple[Ints, Floats]:
@@ -99,15 +97,8 @@ class Beliefs(Shape):
 
         def work(start: int, stop: int, room: Room) -> None:
             shape = (0 if seed is None else stop - start, len(states))
-            fill_gaps(
-                plan.layout,
-                filled,
-                start,
-                stop,
-                np.random.default_rng([seed or 0, start]).random(shape),
-                room,
-                evidence,
-            )
+            draws = np.random.default_rng([seed or 0, start]).random(shape)
+            fill_gaps(plan.layout, filled, start, stop, draws, room, evidence)
 
         plan.run(work, states.shape[1], n_jobs)
         return filled, evidence[:, 0]
@@ -194,7 +185,7 @@ class Beliefs(Shape):
         require(self.family.ndim == 2 and 0 < self.family.shape[1] <= MAX_PARENTS + 1, "tables of the wrong shape")
         require(sorted(self.family[:, 0].tolist()) == list(range(n_variables)), "a variable without exactly one table")
         validate_families(self.family, np.zeros(n_variables, np.bool_))
-        n_cells = np.append(self.variables.n_states, 1.0)[self.family].prod(axis=1).sum()
+        n_cells = table_sizes(self.variables.n_states, self.family).sum()
         require(self.cells.shape == (n_cells,) and np.all(self.cells >= 0), "bad tables")
         require(
             all(map(are_distributions, map(self.table, range(n_variables)))), "probabilities that do not add up to 1"

@@ -6,6 +6,7 @@ row's missing variables, so the work is at most the plan's and usually far less.
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,9 @@ class Layout(NamedTuple):
 def family_array(families: Sequence[Sequence[int]]) -> Ints:
     """Pad lists of a child and its parents to one width."""
     width = max(map(len, families), default=1)
-    return np.array([[*family] + [NONE] * (width - len(family)) for family in families], np.int32).reshape(-1, width)
+    padded = np.full((len(families), width), NONE, np.int32)
+    padded[np.arange(width) < np.array(list(map(len, families)))[:, None]] = list(chain.from_iterable(families))
+    return padded
 
 
 def lay_out(n_states: Ints, family: Ints, order: Ints, log_cells: Floats) -> Layout:

@@ -127,6 +127,10 @@ class Network(Shape):
         return _sum_members(self.layout, self._spans, self.weights, states, summed, needs, n_jobs)
 
     def used_columns(self) -> Ints:
+        return self._used_columns
+
+    @cached_property
+    def _used_columns(self) -> Ints:
         densities = () if self.normals is None else self.normals.columns
         return np.union1d(self.variables.columns, densities).astype(np.int32)
 
@@ -175,7 +179,7 @@ class Network(Shape):
         require(n_classes and self.prior.shape == (n_classes,) and are_distributions(self.prior), "a bad prior")
         require(self.weights.ndim == 1 and are_distributions(self.weights), "bad member weights")
         self._validate_structure()
-        sizes = np.append(self.variables.n_states, 1.0)[self.family].prod(axis=1)
+        sizes = table_sizes(self.variables.n_states, self.family)
         require(self.log_cells.shape == (sizes.sum(), n_classes), "tables of the wrong size")
         require(self._needs.n_cells * n_classes <= MAX_NETWORK_CELLS, "a network over the limit on width")
         self._validate_cells()
@@ -208,6 +212,11 @@ class Network(Shape):
         lengths = np.repeat(n_states, sizes[children] // n_states)
         sums = np.add.reduceat(shares[~of_class], np.cumsum(lengths) - lengths) if lengths.size else 1
         require(np.allclose(sums, 1, atol=1e-6), "probabilities that do not add up to 1")
+
+
+def table_sizes(n_states: Ints, family: Ints) -> Floats:
+    """As floats, which an altered file cannot overflow."""
+    return np.append(n_states, 1.0)[family].prod(axis=1)
 
 
 def validate_families(family: Ints, given_class: Flags) -> set[int]:

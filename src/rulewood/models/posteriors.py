@@ -32,9 +32,8 @@ def fill_posteriors(
             if states[target, row] >= 0:
                 out[row, state] = state == states[target, row]
             else:
-                out[row, state] = math.exp(
-                    room.cells[room.product[target] + state, 0] - room.cells[room.base[target], 0]
-                )
+                joint = room.cells[room.product[target] + state, 0]
+                out[row, state] = math.exp(joint - room.cells[room.base[target], 0])
 
 
 @kernel
@@ -50,13 +49,9 @@ def fill_gaps(layout: Layout, states: Ints, start: int, stop: int, draws: Floats
                 size, joint = layout.n_states[variable], 0
                 for axis in range(room.n_axes[variable]):
                     joint += states[room.axes[variable, axis], row] * room.strides[variable, axis]
-                whole, draw = (
-                    room.cells[room.base[variable] + joint, 0],
-                    0.0 if maximise else draws[row - start, variable],
-                )
-                states[variable, row] = _pick(
-                    room.cells, room.product[variable] + joint * size, size, whole, draw, maximise
-                )
+                whole, first = room.cells[room.base[variable] + joint, 0], room.product[variable] + joint * size
+                draw = 0.0 if maximise else draws[row - start, variable]
+                states[variable, row] = _pick(room.cells, first, size, whole, draw, maximise)
         for table in range(n_tables):  # What no evidence depends on is drawn from its own table.
             child, first = layout.family[table, 0], layout.start[table]
             if states[child, row] < 0:

@@ -9,23 +9,24 @@ import numpy as np
 from rulewood.learn.bayes.arcs import parent_lists
 from rulewood.learn.bayes.counting import Rows, Source, count
 from rulewood.learn.bayes.scores import Scorer
-from rulewood.learn.bayes.search import Rules, candidate_pairs, search
+from rulewood.learn.bayes.search import Arc, Rules, candidate_pairs, search
 from rulewood.learn.bayes.tables import smoothed_rows
 from rulewood.models.beliefs import Beliefs
 from rulewood.models.elimination import check_table_sizes
 from rulewood.models.variables import Variables
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Floats
+from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.errors import notice
 
 _MOST_FAMILY_CELLS = 2**16
 _STRUCTURE_ROUNDS = 3
 _STEPS_IN_A_ROUND = 5
 _SETTLED = 1e-8  # Nats for each row.
+_CELLS_TO_SORT = 2**22
 _LEAK = 1e-3  # So that starting tables rule out no row.
 
 
-def unlabelled(states: np.ndarray, variables: Variables, weights: Floats) -> Rows:
+def unlabelled(states: Ints, variables: Variables, weights: Floats) -> Rows:
     return Rows(states, variables.n_states, np.zeros(len(weights), np.int32), 1, weights)
 
 
@@ -50,23 +51,17 @@ def learn_beliefs(
     check_table_sizes(parents, variables.n_states.tolist(), names)
     if searching:
         pairs, sizes = candidate_pairs(Source.of(rows, n_jobs), _MOST_FAMILY_CELLS), rows.n_states.astype(np.int64)
-        parents = search(
-            Scorer(rows, rules.criterion, rules.equivalent_rows, n_jobs), rules, pairs, sizes, _MOST_FAMILY_CELLS
-        )
+
+        def searched(rows: Rows, start: list[Arc]) -> list[list[int]]:
+            scorer = Scorer(rows, rules.criterion, rules.equivalent_rows, n_jobs)
+            return search(scorer, rules, pairs, sizes, _MOST_FAMILY_CELLS, start)
+
+        parents = searched(rows, [])
         for turn in range(_STRUCTURE_ROUNDS if rows.states.min() < 0 else 0):
-            rough = _maximise(_counted(rows, variables, parents, names, n_jobs), rows, 1.0, _STEPS_IN_A_ROUND, n_jobs)[
-                0
-            ]
+            counted = _counted(rows, variables, parents, names, n_jobs)
+            rough, _ = _maximise(counted, rows, 1.0, _STEPS_IN_A_ROUND, n_jobs)
             filled = rows._replace(states=rough.completed(rows.states, seed + turn, n_jobs)[0])
-            arcs = [(parent, child) for child, own in enumerate(parents) for parent in own]
-            parents = search(
-                Scorer(filled, rules.criterion, rules.equivalent_rows, n_jobs),
-                rules,
-                pairs,
-                sizes,
-                _MOST_FAMILY_CELLS,
-                arcs,
-            )
+            parents = searched(filled, [(parent, child) for child, own in enumerate(parents) for parent in own])
     return learn_tables(_counted(rows, variables, parents, names, n_jobs), rows, alpha, max_iter, n_jobs)
 
 
@@ -97,8 +92,7 @@ def _maximise(beliefs: Beliefs, rows: Rows, alpha: float, max_iter: int, n_jobs:
     known, gappy = count(rows, beliefs.family, n_jobs)[:, 0], rows.states.min(axis=0) < 0
     if not gappy.any():
         return _from_counts(beliefs, known, alpha), True
-    states, inverse = np.unique(rows.states[:, gappy], axis=1, return_inverse=True)
-    states, weights = np.ascontiguousarray(states), np.bincount(inverse, rows.weights[gappy]).astype(float)
+    states, weights = _distinct(rows.states.compress(gappy, axis=1), rows.weights[gappy])
     whole = rows._replace(
         states=rows.states.compress(~gappy, axis=1), labels=rows.labels[~gappy], weights=rows.weights[~gappy]
     )
@@ -113,3 +107,14 @@ def _maximise(beliefs: Beliefs, rows: Rows, alpha: float, max_iter: int, n_jobs:
                 return beliefs, True
             before = float(fit)
     return beliefs, False
+
+
+def _distinct(states: Ints, weights: Floats) -> tuple[Ints, Floats]:
+    """Rows that agree as one. A long table is merged a stretch at a time, since a sort cannot be interrupted."""
+    size, kept, sums = 1 + _CELLS_TO_SORT // len(states), [], []
+    for first in range(0, len(weights), size):
+        part = states[:, first : first + size].T.copy()
+        _, places, inverse = np.unique(part.view(f"V{part[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+        kept.append(part[places])
+        sums.append(np.bincount(inverse, weights[first : first + size]))
+    return np.ascontiguousarray(np.vstack(kept).T), np.concatenate(sums)

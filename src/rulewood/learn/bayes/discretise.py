@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewood.learn.bayes.information import n_log_n
-from rulewood.models.variables import Variable, Variables
+from rulewood.models.variables import Variables
 from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import checkpoint, parallel_ranges
@@ -54,12 +54,12 @@ def learn_variables(data: Dataset, *, min_bins: int, n_jobs: int | None = None) 
 
 def with_edges(data: Dataset, edges: dict[int, Floats]) -> Variables:
     """The usable categories, and the ordered columns for which ``edges`` has any."""
-    n_levels, none = data.schema.n_levels.tolist(), np.empty(0)
-    return Variables.of(
-        Variable(column, n_levels[column] or len(edges[column]) + 1, edges.get(column, none))
-        for column in data.usable_columns.tolist()
-        if n_levels[column] or len(edges.get(column, none))
-    )
+    n_levels, none, usable = data.schema.n_levels, np.empty(0), data.usable_columns
+    n_edges = np.zeros(len(n_levels), np.int32)
+    n_edges[list(edges)] = list(map(len, edges.values()))
+    columns = usable[(n_levels + n_edges)[usable] > 0]
+    flat = np.concatenate([none, *(edges.get(column, none) for column in columns.tolist())])
+    return Variables(columns, np.maximum(n_levels, n_edges + 1)[columns], n_edges[columns], flat)
 
 
 def learn_edges(
@@ -129,7 +129,7 @@ def _clear(totals: Floats) -> None:
 def _mark_cuts(
     entries: _Entries, runs: _Entries, n_runs: int, cap: float, start: int, stop: int, entry: int
 ) -> tuple[int, int, int]:
-    """Keep cutting the lowest unsettled stretch of runs, for a while, and return the last three arguments to go on with.
+    """Cut the lowest unsettled stretch of runs, over and over for a while. Returns the last three arguments anew.
 
     The cuts marked above that stretch stand in for a stack.
     """

@@ -25,7 +25,13 @@ def log_rising(base: float, amount: float) -> float:
     """The log of base * (base + 1) * ... over ``amount`` factors."""
     if amount == 0:
         return 0.0
-    return math.log(base) if amount == 1 else math.lgamma(base + amount) - math.lgamma(base)
+    whole = np.int64(min(amount, 16))
+    if amount != whole:
+        return math.lgamma(base + amount) - math.lgamma(base)
+    product = base
+    for factor in range(1, whole):
+        product *= base + factor
+    return math.log(product)
 
 
 def rounded(amounts: Floats) -> Floats:

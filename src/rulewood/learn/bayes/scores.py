@@ -13,10 +13,11 @@ from rulewood.learn.bayes.counting import Rows
 from rulewood.learn.bayes.information import log_rising, n_log_n
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
-from rulewood.runtime.threads import parallel_ranges
+from rulewood.runtime.threads import checkpoint, parallel_ranges
 
 _COPIES, _SMALL = 4, 512
 _PASSES = 256
+_WORK = 2**24  # The rows and cells in one call of a kernel.
 
 
 class _Rare(NamedTuple):
@@ -42,7 +43,9 @@ class Scorer:
             np.empty(rows.states.size + 1, np.int32),
             bool(np.any(rows.weights != 1)),
         )
-        _find_rare(rows, np.empty(max(self._sizes) + 1, np.int64), self._rare)
+        tally = np.empty(max(self._sizes) + 1, np.int64)
+        for variable in range(n_variables):
+            _find_rare(rows.states[variable], variable, tally[: self._sizes[variable] + 1], self._rare)
         self._rows_each = int(self._rare.start[-1]) // n_variables
 
     def gain(self, child: int, parents: Collection[int]) -> float:
@@ -93,7 +96,10 @@ class Scorer:
             np.empty(self._sizes[child]),
         )
         gains = np.full((2, 2 ** (len(places) - 1)), -np.inf)
-        _fill_subset_gains(few, sizes[family[places]], max_cells, 2**n_required - 1, self._prior, *room, gains)
+        limits, step = (sizes[family[places]], max_cells, 2**n_required - 1), 1 + _WORK // (len(few.weights) + most)
+        for first in range(0, gains.shape[1], step):
+            checkpoint()
+            _fill_subset_gains(few, *limits, self._prior, first, min(first + step, gains.shape[1]), *room, gains)
         return gains[0]
 
 
@@ -107,20 +113,18 @@ def _merged(rows: Rows, family: Longs) -> Rows:
 
 
 @kernel
-def _find_rare(rows: Rows, tally: Longs, rare: _Rare) -> None:
-    size = 0
-    for variable in range(rows.n_states.size):
-        column, commonest = rows.states[variable], 0
-        for state in range(rows.n_states[variable] + 1):
-            tally[state] = 0
-        for row in range(0, column.size, 1 + column.size // 1000):
-            tally[column[row] + 1] += 1
-        for state in range(rows.n_states[variable]):
-            commonest = state if tally[state + 1] > tally[commonest + 1] else commonest
-        for row in range(column.size):
-            rare.rows[size], rare.states[size] = row, column[row]
-            size += column[row] != commonest
-        rare.commonest[variable], rare.start[variable + 1] = commonest, size
+def _find_rare(states: Ints, variable: int, tally: Longs, rare: _Rare) -> None:
+    size, commonest = rare.start[variable], 0
+    for state in range(tally.size):
+        tally[state] = 0
+    for row in range(0, states.size, 1 + states.size // 1000):
+        tally[states[row] + 1] += 1
+    for state in range(tally.size - 1):
+        commonest = state if tally[state + 1] > tally[commonest + 1] else commonest
+    for row in range(states.size):
+        rare.rows[size], rare.states[size] = row, states[row]
+        size += states[row] != commonest
+    rare.commonest[variable], rare.start[variable + 1] = commonest, size
 
 
 @inline
@@ -224,6 +228,8 @@ def _fill_subset_gains(
     max_cells: int,
     required: int,
     prior: float,
+    first: int,
+    stop: int,
     family: Longs,
     where: Ints,
     counts: Floats,
@@ -235,7 +241,7 @@ def _fill_subset_gains(
     A set is tried if it has at most two optional members, or if all the sets one smaller, but one, beat their subsets.
     """
     gains, best_within = out[0], out[1]
-    for mask in range(required, gains.size, required + 1):
+    for mask in range(first | required, stop, required + 1):
         family[0], n_members, n_cells, n_optional, n_winning = 0, 1, sizes[0], 0, 0
         for variable in range(1, sizes.size):
             bit = 1 << (variable - 1)

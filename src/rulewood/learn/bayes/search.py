@@ -79,9 +79,9 @@ class _Graph:
     def parents(self, child: int) -> list[int]:
         return self.parent[self.arcs_into(child)][self.present[self.arcs_into(child)]].tolist()
 
-    def children(self, parent: int) -> list[int]:
+    def children(self, parent: int) -> Longs:
         arcs = self.arcs_into(parent)
-        return self.parent[arcs][self.present[self.mirror[arcs]]].tolist()
+        return self.parent[arcs][self.present[self.mirror[arcs]]]
 
     def find(self, parent: int, child: int) -> int:
         return int(self.first_arc[child] + np.searchsorted(self.parent[self.arcs_into(child)], parent))
@@ -92,10 +92,12 @@ class _Graph:
 
     def remove(self, arc: int) -> None:
         self.present[arc] = False
-        ancestors = np.flatnonzero(self.reaches[:, self.parent[arc]])
+        ancestors, below = (
+            np.flatnonzero(self.reaches[:, self.parent[arc]]),
+            np.flatnonzero(self.reaches[self.child[arc]]),
+        )
         for variable in ancestors[np.argsort(self.reaches[ancestors].sum(axis=1))].tolist():  # Children first.
-            self.reaches[variable] = self.reaches[self.children(variable)].any(axis=0)
-            self.reaches[variable, variable] = True
+            self.reaches[variable, below] = self.reaches[self.children(variable)[:, None], below].any(axis=0)
 
     def rescore(self, child: int) -> None:
         arcs = self.arcs_into(child)
@@ -139,7 +141,7 @@ class _Graph:
 
     def candidates(self, child: int) -> tuple[list[int], int]:
         """Its parents, children, mates and strongest partners, and how many of the first of them are required."""
-        arcs, children = self.arcs_into(child), self.children(child)
+        arcs, children = self.arcs_into(child), set(self.children(child).tolist())
         others, present, fixed = self.parent[arcs].tolist(), self.present[arcs].tolist(), self.fixed[arcs].tolist()
         alone = self.alone[arcs]
         related = {other for own in children for other in self.parents(own)}

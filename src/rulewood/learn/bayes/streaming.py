@@ -34,11 +34,8 @@ def with_classes(data: Dataset, more: Sequence[Label]) -> Dataset:
 def aligned(batch: Dataset, schema: Schema, blank: set[int]) -> Dataset:
     """A batch under an earlier schema, with any new levels after the old ones. ``blank`` columns have had no value."""
     sources = match_names(schema.names, batch.schema.names) if batch.schema.named else range(len(schema.columns))
-    columns, values, usable = (
-        [],
-        np.full((len(schema.columns), batch.n_rows), np.nan),
-        set(batch.usable_columns.tolist()),
-    )
+    columns, usable = [], set(batch.usable_columns.tolist())
+    values = np.full((len(schema.columns), batch.n_rows), np.nan)
     for position, (old, source) in enumerate(zip(schema.columns, sources, strict=True)):
         if source is None:
             raise DataError(f"This batch lacks the column {old.name!r}, which the earlier ones had. Add it.")
@@ -142,9 +139,12 @@ def _widened(model: Model, network: Network, cells: Floats, design: Design, batc
     if "measured" in model.record:
         slots = np.searchsorted(design.measured, model.record["measured"])
         try:
+            moments = replace(
+                moments, distinct=np.full((len(moments.bounds), model.record["distinct"].shape[-1]), np.nan)
+            )
             for field in fields(Moments):
                 part = getattr(moments, field.name)
                 part[np.ix_(slots, lanes) if part.ndim == 3 else slots] = model.record[field.name]
-        except (KeyError, ValueError) as error:
+        except (LookupError, ValueError) as error:
             raise _damaged() from error
     return NaiveCounts(wider, moments)
