@@ -283,7 +283,8 @@ def _kernels_using(count_lanes, tally, search_columns):  # type: ignore[no-untyp
                         merge_shards(room.shard_histograms, n_threads, 0, room.histogram[:n_places])
                     else:
                         tally(cells, room, rows, columns, state.width, room.histogram)
-                    if is_small := rows.size < FEW_ROWS * state.width:
+                    is_small = rows.size < FEW_ROWS * state.width
+                    if is_small:
                         mark_seen(cells.by_row, cells.n_bins.size, rows, columns, room.seen)
                     search_columns(cells, room, is_small, columns, state.width, search, split)
                     tried = until
