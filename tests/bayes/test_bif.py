@@ -24,18 +24,22 @@ probability ( bark | out, "light on" ) { default 0.5, 0.5; (very high, false) 0.
 """
 
 
-def read(text, folder, encoding="utf-8"):
-    (folder / "net.bif").write_bytes(text.encode(encoding) if isinstance(text, str) else text)
-    return rw.BayesianNetwork.from_bif(folder / "net.bif")
+def read(text, folder, name="net.bif"):
+    (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return rw.BayesianNetwork.from_bif(folder / name)
 
 
 @pytest.mark.parametrize(
-    "content",
-    [LOOSE, LOOSE.replace("\n", "\r\n").encode("utf-8-sig"), LOOSE.encode("utf-16"), gzip.compress(LOOSE.encode())],
-    ids=["plain", "windows", "utf-16", "gzip"],
+    ("content", "name"),
+    [
+        (LOOSE, "a.bif"),
+        (LOOSE.replace("\n", "\r\n").encode("utf-8-sig"), "a.bif"),
+        (gzip.compress(LOOSE.encode()), "a.gz"),
+    ],
+    ids=["plain", "windows", "gzip"],
 )
-def test_reads_the_formats_variants(content, tmp_path):
-    network = read(content, tmp_path)
+def test_reads_the_formats_variants(content, name, tmp_path):
+    network = read(content, tmp_path, name)
     assert network.states("out") == ["<5", "5-12", "very high"] and network.states("bark") == ["Asy/Patch", "table"]
     assert_allclose(network.table("out"), 1 / 3)
     assert_allclose(network.table("light on"), [[0.6, 0.4], [0.05, 0.95], [0.1, 0.9]])
@@ -85,13 +89,13 @@ def test_limits(tmp_path, monkeypatch):
     text = "".join(f"variable {name} {{ type discrete [2] {{ a, b }}; }}" for name in names)
     with pytest.raises(rw.DataError, match="passes the limit"):
         read(f"{text} probability ( {' '.join(names)} ) {{ default 0.5, 0.5; }}", tmp_path)
-    with pytest.raises(rw.DataError, match="not UTF-8"):
-        read(LOOSE.replace("bark", "bärk"), tmp_path, "latin-1")
-    with pytest.raises(rw.DataError, match="damaged gzip"):
-        read(gzip.compress(LOOSE.encode())[:-20], tmp_path)
+    with pytest.raises(rw.DataError, match="line 6, is not utf-8"):
+        read(LOOSE.replace("bark", "bärk").encode("latin-1"), tmp_path)
+    with pytest.raises(rw.DataError, match="cannot be unpacked"):
+        read(gzip.compress(LOOSE.encode())[:-20], tmp_path, "a.gz")
     monkeypatch.setattr(bif, "MAX_BIF_BYTES", 100)
     with pytest.raises(rw.DataError, match="over the limit"):
-        read(gzip.compress(LOOSE.encode()), tmp_path)
+        read(gzip.compress(LOOSE.encode()), tmp_path, "a.gz")
 
 
 def test_any_edit_gives_a_working_network_or_a_clear_error():

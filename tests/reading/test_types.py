@@ -128,6 +128,45 @@ def test_a_late_cell_counts_as_much_as_an_early_one(read, late, expected):
     assert column(read, ["7"] * 300 + late)[299:301] == expected
 
 
+@pytest.mark.parametrize("block_bytes", [300, 2**20])
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("code", ["007", '"007"', " 007", "00"])
+def test_a_late_code_makes_text_of_its_own_column_only(read, monkeypatch, block_bytes, separator, code):
+    monkeypatch.setattr("rulewood.table.reading.delimited.BLOCK_BYTES", block_bytes)
+    for position in range(3):
+        rows = [["7", "0", "10", "at 09 or 0", "0.5"] for _ in range(400)]
+        rows[333][position] = code
+        table = read("\n".join(separator.join(row) for row in ["abcde", *rows]))
+        assert table.dtypes[:3] == [pl.String if at == position else pl.Int64 for at in range(3)]
+        assert table[333, position] == code.strip(' "')
+        assert "row 335" in read.notices
+
+
+@pytest.mark.parametrize("block_bytes", [300, 2**20])
+@pytest.mark.parametrize("cells", [["7.0"] * 300 + [str(2**53 + 1)], [str(2**53 + 1)] + ["7"] * 300 + ["7.0"] * 99])
+def test_a_large_integer_stays_exact_among_whole_floats(read, monkeypatch, block_bytes, cells):
+    monkeypatch.setattr("rulewood.table.reading.delimited.BLOCK_BYTES", block_bytes)
+    assert set(column(read, cells)) == {7, 2**53 + 1}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["refused" if row % 5 == 0 else str(row) for row in range(4000)],
+        ["unknown" if row % 5 == 0 else f"{13 + row % 15}/{1 + row % 12}/2024" for row in range(4000)],
+        [f"word{row}" if row < 70 else str(row) for row in range(4000)],
+        [f"word{row}" if row < 90 else str(row) for row in range(4000)],
+        [f"Town {row % 30_000}" for row in range(90_000)] + ["TOWN 5", "town 6.", "Town  7"],
+    ],
+    ids=range(5),
+)
+def test_the_order_of_the_rows_changes_no_cell(read, cells):
+    order = np.random.default_rng(0).permutation(len(cells))
+    found = column(read, cells)
+    assert column(read, np.array(cells)[order]) == [found[row] for row in order]
+    assert len(cells) == 4000 or found[-3:] == ["Town 5", "Town 6", "Town 7"]
+
+
 @pytest.mark.parametrize("block_bytes", [20, 10_000])
 def test_any_quoting_reads_as_the_csv_module_wrote_it(saved, monkeypatch, block_bytes):
     import csv

@@ -1,14 +1,48 @@
-"""Output files that appear whole or not at all."""
+"""Text files in, and output files that appear whole or not at all."""
 
+import gzip
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+from rulewood.runtime.errors import DataError, RulewoodError
+
 PathLike: TypeAlias = str | os.PathLike[str]
+BAD_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
+
+
+def is_packed(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".gz"
+
+
+def read_text(
+    path: PathLike,
+    limit: int,
+    refusal: type[RulewoodError] = DataError,
+    *,
+    encoding: str = "utf-8",
+    remedy: str = "Save it as UTF-8.",
+) -> str:
+    """A whole file of at most ``limit`` bytes, unpacked if it ends in .gz. Line ends stay as they are."""
+    name, content = os.fspath(path), bytearray()
+    stored = Path(path).stat().st_size
+    try:
+        with (gzip.open if is_packed(path) else open)(path, "rb") as file:
+            while max(stored, len(content)) <= limit and (piece := file.read(2**24)):
+                content += piece
+        if max(stored, len(content)) > limit:
+            raise refusal(f"{name} is over the limit of {limit >> 20:,} MiB for a file of its kind. Use a smaller one.")
+        return content.decode(encoding).removeprefix("\ufeff")
+    except BAD_GZIP as error:
+        raise refusal(f"{name} cannot be unpacked ({error}). Copy or export it again.") from error
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise refusal(f"{name}, line {line:,}, is not {encoding} text. {remedy}") from error
 
 
 @contextmanager

@@ -1,20 +1,17 @@
 """The Bayesian Interchange Format (BIF 0.15), for discrete variables."""
 
-import gzip
 import math
 import os
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import product
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError, suggestion
-from rulewood.runtime.files import PathLike
+from rulewood.runtime.files import PathLike, read_text
 from rulewood.runtime.limits import MAX_BIF_BYTES, MAX_NETWORK_CELLS, MAX_PARENTS
 
 _WORD = r'(?:[^\s,;(){}\[\]|"/]|/(?![/*]))++'
@@ -31,20 +28,8 @@ class Node(NamedTuple):
 
 
 def read_bif(path: PathLike) -> list[Node]:
-    """The variables of a BIF file, which may be gzipped, in the order that it declares them."""
-    name = os.fspath(path)
-    with Path(path).open("rb") as file:
-        try:
-            content = (gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file).read(MAX_BIF_BYTES + 1)  # noqa: SIM115
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise DataError(f"{name} is a damaged gzip file ({error}). Fetch it again.") from error
-    if len(content) > MAX_BIF_BYTES:
-        raise DataError(f"{name} is over the limit of {MAX_BIF_BYTES >> 20} MiB for a BIF file. Use a smaller network.")
-    try:
-        text = content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(f"{name} is not UTF-8 text (see byte {error.start:,}). Save it as UTF-8.") from error
-    return parse_bif(text, name)
+    """The variables of a BIF file, in the order that it declares them."""
+    return parse_bif(read_text(path, MAX_BIF_BYTES), os.fspath(path))
 
 
 def parse_bif(text: str, source: str = "The text") -> list[Node]:
@@ -146,8 +131,8 @@ class _Parser:
                 raise self.unexpected("'network', 'variable' or 'probability'")
         if not self.states:
             raise DataError(f"{self.source} declares no variable. Check that it is a BIF file.")
-        for name in self.states.keys() - self.found.keys():
-            raise DataError(f"{self.source} gives no probabilities for {name!r}. Add its probability block.")
+        if bare := [name for name in self.states if name not in self.found]:
+            raise DataError(f"{self.source} gives no probabilities for {bare[0]!r}. Add its probability block.")
         return [self.found[name] for name in self.states]
 
     def variable(self) -> None:

@@ -10,9 +10,10 @@ from rulewood.runtime.errors import DataError, ParameterError
 from rulewood.runtime.limits import MAX_SPARSE_CELLS
 from rulewood.table.reading.blocks import shortened
 from rulewood.table.reading.declared import Attribute, check_attributes, declared_column, declared_table
+from rulewood.table.reading.decoding import text_lines
 from rulewood.table.reading.header import distinct_names
 from rulewood.table.reading.options import ReadOptions
-from rulewood.table.reading.paths import File, text_lines
+from rulewood.table.reading.paths import File
 
 # Every character starts a token, and the quantifiers never give back, so a line takes time in proportion to its length.
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|['"%].*+|[{},]|[^\s{},%]++""")

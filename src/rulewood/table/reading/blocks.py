@@ -78,6 +78,8 @@ class Guess(NamedTuple):
 
     dtype: type[pl.DataType]
     gap: str = ""
+    may_be_whole: bool = False
+    """For floats: none has shown a fraction, so they may be integers that are too large for a float."""
 
 
 Guesses: TypeAlias = dict[int, Guess]

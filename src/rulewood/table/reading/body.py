@@ -4,6 +4,7 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import polars as pl
 
@@ -67,10 +68,9 @@ class _Tally:
 
 def _rows_equal_to(block: Block, cells: list[str]) -> pl.Series:
     """Their indices. Nearly always one column rules out every row, and quickest if it is numbers."""
-    indices = None
-    for whole, cell in sorted(
-        zip(map(nameless, block.cells), cells, strict=False), key=lambda pair: pair[0].dtype == pl.String
-    ):
+    indices, types = None, block.cells.dtypes
+    for position in sorted(range(min(len(types), len(cells))), key=lambda at: isinstance(types[at], pl.String)):
+        whole, cell = nameless(block.cells.to_series(position)), cells[position]
         column = whole if indices is None else whole.gather(indices)
         if column.dtype == pl.String:
             found = (column.str.strip_chars() == cell).fill_null(not cell).arg_true()
@@ -113,12 +113,11 @@ def _not_data(block: Block, index: int, what: str) -> DataError:
 def _check_no_subtotals(block: Block) -> None:
     """Rows labelled as totals that all leave a cell blank which every other row fills."""
     labels = nameless(block.cells.to_series())
-    for column in map(nameless, block.cells) if labels.dtype == pl.String else ():
+    for column in block.cells if labels.dtype == pl.String else ():
         if 0 < 2 * column.null_count() <= len(column):
-            first = (gaps := column.is_null()).arg_max() or 0
-            if re.search(_SUBTOTAL, labels[first] or "") and labels.str.contains(_SUBTOTAL).fill_null(False).equals(
-                gaps
-            ):
+            first = (gaps := nameless(column).is_null()).arg_max() or 0
+            is_labelled = re.search(_SUBTOTAL, labels[first] or "")
+            if is_labelled and labels.str.contains(_SUBTOTAL).fill_null(False).equals(gaps):
                 raise _not_data(block, first, "a totals row")
 
 
@@ -142,7 +141,7 @@ def _check_last_row(block: Block, *, whole: bool) -> None:
 
 def _sums(above: pl.DataFrame, values: dict[str, str]) -> tuple[int, int]:
     """How many of a row's values are numbers, and how many of those are the sum of three or more above."""
-    names = [name for name, cell in values.items() if is_figure(cell)][:20]
+    names = list(islice((name for name, cell in values.items() if is_figure(cell)), 20))
     n_sums = 0
     for name in names:
         text = pl.concat([nameless(above[name]).cast(pl.String), pl.Series("cell", [values[name]])])

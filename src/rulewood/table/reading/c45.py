@@ -8,9 +8,10 @@ import polars as pl
 from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.table.reading.blocks import shortened
 from rulewood.table.reading.declared import Attribute, check_attributes, declared_table
+from rulewood.table.reading.decoding import text_lines
 from rulewood.table.reading.header import distinct_names
 from rulewood.table.reading.options import ReadOptions
-from rulewood.table.reading.paths import File, sibling, text_lines
+from rulewood.table.reading.paths import File, sibling
 from rulewood.table.reading.spelling import Vocabulary
 
 # An escaped delimiter is carried through the splitting as a character that Unicode sets aside for internal use.

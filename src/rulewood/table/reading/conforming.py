@@ -10,7 +10,7 @@ import polars as pl
 from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.table.cells import storage_of
 from rulewood.table.moments import parse_moment
-from rulewood.table.reading import dates, levels
+from rulewood.table.reading import dates, levels, serials
 from rulewood.table.reading.blocks import Block, Written, nameless
 from rulewood.table.reading.habits import Habits
 from rulewood.table.reading.inference import without_gaps
@@ -147,6 +147,8 @@ class Conformer:
         strays = text.is_not_null() & values.is_null()
         self._n_read[name] += values.count()
         if strays.any():
+            if column.kind in ("date", "datetime", "number") and not self._habits.options.lists("numbers", name):
+                serials.check_apart(written, text, among="numbers" if column.kind == "number" else "dates")
             self._n_strays[name] += int(strays.sum())
             self._first_stray.setdefault(name, written.example(strays))
             if self._n_strays[name] > self._n_read[name] and not self._habits.options.lists("numbers", name):

@@ -11,13 +11,14 @@ from rulewood.table.reading.habits import Doubt, Habits, Readings
 
 DAY_FIRST, MONTH_FIRST = "--day-first", "--month-first"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE_LIKE = (
-    r"(?i)^(?:[a-z]{3,9},? )?(?:\d{4} ?[-/.年] ?\d\d? ?[-/.月] ?\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}"
+DATE_LIKE = (
+    r"(?i)^\s*(?:[a-z]{3,9},? )?(?:\d{4} ?[-/.年] ?\d\d? ?[-/.月] ?\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}"
     r"|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
     rf"|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/., ]*\d\d(?:\d\d)?|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
-    rf"|{_MONTH}[-/. ]+\d\d?(?:st|nd|rd|th)?[-/, ]+\d\d(?:\d\d)?)(?:$|[T ,日])"
+    rf"|{_MONTH}[-/. ]+\d\d?(?:st|nd|rd|th)?[-/, ]+\d\d(?:\d\d)?)(?:$|[T\s,日])"
 )
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
+CLOCK_LIKE = rf"^\s*{_CLOCK}\s*$"
 _PARTS = rf"^(?<date>.*?)(?:[T ,]+(?<clock>{_CLOCK}) ?(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?$"
 _SHORT_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d\d(?:$|\D)"
 _CLOCK_FORMATS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"]
@@ -30,14 +31,6 @@ _ISO_FORMATS = {
     r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+": "%Y-%m-%dT%H:%M:%S%.f",
     r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)": "%Y-%m-%dT%H:%M:%S%.f%#z",
 }
-
-
-def is_date_like(cell: str) -> bool:
-    return re.match(_DATE_LIKE, cell.strip()) is not None
-
-
-def is_clock_like(cell: str) -> bool:
-    return re.fullmatch(_CLOCK, cell.strip()) is not None
 
 
 def in_format(text: pl.Series, pattern: str) -> pl.Series:
@@ -112,7 +105,7 @@ def _with_hyphens(date: pl.Expr) -> pl.Expr:
 
 
 def _readings(text: pl.Series) -> Readings | None:
-    return date_readings(text.str.strip_chars()) if any(map(is_date_like, sample(text))) else None
+    return date_readings(text.str.strip_chars()) if text.str.contains(DATE_LIKE).any() else None
 
 
 DATE_ORDER = Doubt("order of day and month", _readings)
@@ -130,8 +123,8 @@ def dates_of(column: Written, readings: Readings, habits: Habits) -> pl.Series:
                 f"Column {column.name!r} holds {example}, where the year may be first or last. Pass {DAY_FIRST} or "
                 f"{MONTH_FIRST} if it is last, or --date-format %y-%m-%d."
             )
-        if column.name not in habits.units:
-            habits.units[column.name] = "two-digit years"
+        if column.name not in habits.short_years:
+            habits.short_years.add(column.name)
             notice(
                 f"Column {column.name!r} has two-digit years, taken as 1950 to 2049: {example} is read as {value}. "
                 "If the year comes first, pass --date-format."

@@ -16,7 +16,7 @@ from rulewood.runtime.errors import DataError
 from rulewood.runtime.limits import MAX_LINE_BYTES
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.reading.blocks import HEAD_ROWS, Block, Guesses, extent
-from rulewood.table.reading.paths import check_is_text, decoded, unix_lines
+from rulewood.table.reading.decoding import check_is_text, decoded
 from rulewood.table.reading.regular import QUOTE, count_of, regular_cells
 
 BLOCK_BYTES = 16 * 2**20
@@ -49,7 +49,7 @@ class Delimited:
             check_is_text(file.read(8), self.place)
         size = _HEAD_BYTES
         while True:  # Wide tables have long lines.
-            data = unix_lines(next(self._pieces(size), (b"", True))[0])
+            data = _unix_lines(next(self._pieces(size), (b"", True))[0])
             if data.count(b"\n") > 20 or size >= min(self.size, MAX_LINE_BYTES):
                 return _lines(decoded(data, self.place))
             size *= 8
@@ -61,7 +61,7 @@ class Delimited:
             for start in range(0, self.size, max(_HEAD_BYTES, self.size // 16)):
                 file.seek(start)
                 data = file.read(_HEAD_BYTES)
-                n_lines, n_bytes = n_lines + unix_lines(data).count(b"\n"), n_bytes + len(data)
+                n_lines, n_bytes = n_lines + _unix_lines(data).count(b"\n"), n_bytes + len(data)
         rows_a_line = len(self.head) / max(1, self._line_after[-1])
         return max(0, self.size * n_lines / max(1, n_bytes) * rows_a_line - after_row)
 
@@ -105,7 +105,7 @@ class Delimited:
 
     def _irregular_block(self, data: bytes, row: int, width: int, least: int, spaced: bool) -> tuple[Block, bytes]:
         """Also returns the lines from the first record that cannot be read, which may only be cut short."""
-        lines = _lines(decoded(unix_lines(data), self.place, row))
+        lines = _lines(decoded(_unix_lines(data), self.place, row))
         records: list[list[str]] = []
         ragged, n_lines = {}, 0
         spaced = spaced or re.search(b'(?m)(?:^|%b) +"' % re.escape(self.separator.encode()), data) is not None
@@ -127,6 +127,10 @@ class Delimited:
             f"{self.place}, row {row:,}, opens a quote that does not close at the end of a cell (or holds a cell of "
             f'over {csv.field_size_limit():,} characters). Close it, and write a quote inside a cell as "".'
         )
+
+
+def _unix_lines(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _lines(text: str) -> list[str]:
@@ -154,7 +158,7 @@ def _records(lines: list[str], separator: str, *, spaced: bool) -> Iterator[tupl
 def _likeliest_separator(lines: list[str]) -> str:
     """The one that cuts the most rows into the same number of cells."""
     agreeing = {",": 0}
-    for separator in _SEPARATORS:
+    for separator in (mark for mark in _SEPARATORS if any(mark in line for line in lines)):
         widths = [len(record) for record, _ in islice(_records(lines, separator, spaced=True), 50) if any(record)]
         counts = Counter(width for width in widths if width > 1)
         if counts and (widths[0] > 1 or counts.total() >= 0.4 * len(widths)):

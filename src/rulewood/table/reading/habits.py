@@ -40,6 +40,7 @@ class Habits:
     def __init__(self, options: ReadOptions, blocks: Callable[[], Iterable[Block]], expects_points: bool) -> None:
         self.options, self.expects_points, self._blocks = options, expects_points, blocks
         self.units: dict[str, str] = {}
+        self.short_years: set[str] = set()
         self._settled: dict[str, str] = {}
         self._evidence: dict[Doubt, dict[str, set[str]]] = {}
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -104,19 +104,22 @@ def _cell(row: list[str], position: int) -> str:
     return row[position].strip() if position < len(row) else ""
 
 
-def _figure_columns(rows: list[list[str]], width: int) -> list[int]:
-    columns = ([cell for row in rows[:12] if not is_gap(cell := _cell(row, position))] for position in range(width))
-    return [position for position, cells in enumerate(columns) if sum(map(is_figure, cells)) > 0.7 * len(cells)]
+def _over_figures(row: list[str], body: list[list[str]]) -> Iterator[str]:
+    """The values of a row that stand above a column of figures."""
+    for position, cell in enumerate(row):
+        below = [under for other in body[:12] if not is_gap(under := _cell(other, position))]
+        if not is_gap(cell) and sum(map(is_figure, below)) > 0.7 * len(below):
+            yield cell.strip()
 
 
 def _looks_like_data(row: list[str], body: list[list[str]]) -> bool:
-    cells = [row[position].strip() for position in _figure_columns(body, len(row)) if not is_gap(row[position])]
+    if not all(map(is_figure, _over_figures(row, body))):
+        return False
+    cells = list(_over_figures(row, body))
     if not cells:
         return len(row) > 1 and all(
             any(cell.strip() == _cell(other, at) for other in body) for at, cell in enumerate(row)
         )
-    if not all(map(is_figure, cells)):
-        return False
     counted = all(cell.isdecimal() for cell in cells) and all(int(b) - int(a) == 1 for a, b in pairwise(cells))
     above_fractions = any("." in cell for cell in body[0] if is_figure(cell))
     return not (counted and len(cells) > 2 - above_fractions)  # Years and positions serve as names.
@@ -126,12 +129,10 @@ def _check_no_units_row(body: _Rows, names: list[str], place: str) -> None:
     if len(body) < 2:
         return
     (at, row), *rest = body.items()
-    figures = set(_figure_columns([cells for _, cells in rest], len(names)))
-    values = {position: cell.strip() for position, cell in enumerate(row) if not is_gap(cell)}
-    words = [cell for position, cell in values.items() if position in figures]
-    if row == names or not words or any(map(is_figure, words)):
+    below = [cells for _, cells in rest]
+    if row == names or any(map(is_figure, _over_figures(row, below))) or not (words := list(_over_figures(row, below))):
         return
-    if len(set(words)) > 1 or len(words) == len(values) or _UNIT.fullmatch(words[0]):
+    if len(set(words)) > 1 or len(words) == sum(not is_gap(cell) for cell in row) or _UNIT.fullmatch(words[0]):
         raise DataError(
             f"{place}, row {at}, holds words above numbers, like units or a second header: {_shown(row)}. "
             f"Leave it out with --skip-rows {at}, take the names from it with --header-row {at}, "

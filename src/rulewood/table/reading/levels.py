@@ -1,20 +1,26 @@
 """A column of text as levels: one spelling for each."""
 
+import math
 from collections import Counter, defaultdict
 
 import polars as pl
 
 from rulewood.runtime.errors import listing, notice
-from rulewood.table.reading.blocks import sample
 from rulewood.table.reading.spelling import SPREADSHEET_ERRORS, folded, tidy
 
 _COMMON_ROWS, _COMMON_SHARE = 3, 0.15
+_IDENTIFIER_SHARE = 0.4
+_TIDY_WORDS = r"^[!\"$-~](?:(?: ?[!-~])*[!-\-/-~])?$"  # These fold to their lower case.
 _MAY_BE_UNTIDY = r"^(?:[ #]|$)|[^ -~]| $"
 
 
-def is_identifier_like(text: pl.Series) -> bool:
-    """Such a column is too varied to go through value by value, and its aB3 and Ab3 are two things."""
-    return text.count() > 5_000 and len(set(some := sample(text, 1_000))) > 0.98 * len(some)
+def distinct_cells(text: pl.Series) -> pl.Series | None:
+    """None for a long column of identifiers, which is too varied to go through, and whose aB3 and Ab3 are two."""
+    most = _IDENTIFIER_SHARE * text.count() if text.count() > 5_000 else math.inf
+    if most < math.inf and text.head(1_000).n_unique() > 950 and text.approx_n_unique() > 1.1 * most:  # type: ignore[operator]
+        return None  # The estimate takes a fortieth of the time.
+    distinct = text.unique().drop_nulls()
+    return distinct if len(distinct) <= most else None
 
 
 def level_or_none(cell: str) -> str | None:
@@ -23,11 +29,12 @@ def level_or_none(cell: str) -> str | None:
 
 
 def respelled(text: pl.Series, spellings: dict[str, str | None]) -> pl.Series:
-    """``spellings`` has every cell of the column."""
-    if all(cell == level for cell, level in spellings.items()):
+    if not (changes := {cell: level for cell, level in spellings.items() if cell != level}):
         return text
-    codes = text.cast(pl.Enum(list(spellings))).to_physical()
-    return pl.Series(text.name, list(spellings.values()), dtype=pl.String).gather(codes)
+    rows = text.is_in(list(changes)).arg_true()
+    codes = text.gather(rows).cast(pl.Enum(list(changes))).to_physical()
+    levels = pl.Series(text.name, list(changes.values()), dtype=pl.String).gather(codes)
+    return levels if len(rows) == len(text) else text.clone().scatter(rows, levels)
 
 
 def tidied(text: pl.Series) -> pl.Series:
@@ -38,9 +45,17 @@ def tidied(text: pl.Series) -> pl.Series:
     return text if changed == cells else text.clone().scatter(rows, pl.Series(changed, dtype=pl.String))
 
 
-def merged_levels(name: str, text: pl.Series) -> pl.Series:
+def _doubtful(distinct: pl.Series) -> pl.Series:
+    """The cells that are untidy, or that may be another spelling of another."""
+    odd, lower = ~distinct.str.contains(_TIDY_WORDS), distinct.str.to_lowercase()
+    keys = pl.Series([folded(cell) for cell in distinct.filter(odd).to_list()], dtype=pl.String)
+    return distinct.filter(odd | lower.is_duplicated() | lower.is_in(keys.implode()))
+
+
+def merged_levels(name: str, text: pl.Series, distinct: pl.Series) -> pl.Series:
     """Spellings that differ only in case become the commonest, unless two of them are common."""
-    spellings = {cell: level_or_none(cell) for cell in text.unique().to_list() if cell is not None}
+    cells = _doubtful(distinct) if len(distinct) > 500 else distinct
+    spellings = {cell: level_or_none(cell) for cell in cells.to_list()}
     groups = defaultdict(list)
     for level in sorted(set(filter(None, spellings.values()))):
         groups[folded(level)].append(level)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import polars as pl
 
 from rulewood.runtime.errors import DataError, notice
-from rulewood.table.reading.blocks import Written, sample
+from rulewood.table.reading.blocks import Written, nameless
 from rulewood.table.reading.habits import Doubt, Habits, Readings
 
 POINT, COMMA = "--decimal .", "--decimal ,"
 _CURRENCY = "[$€£¥₹₩]"
 _UNIT = r"[0-9.)] ([\p{L}°][\p{L}°/0-9]{0,11})$"
 _TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_NUMBER_LIKE = re.compile(r"\W{0,4}(?:\d[\d.,'’\s]*(?:e[+-]?\d+)?\W{0,3}(?:\s\S{1,12})?|inf(?:inity)?)", re.I)
+NUMBER_LIKE = r"(?i)^\s*\W{0,4}(?:\d[\d.,'’\s]*(?:e[+-]?\d+)?\W{0,3}(?:\s\S{1,12})?|inf(?:inity)?)\s*$"
+ZERO_PADDED = "^0[0-9]+$"
 
 
 class Figures(NamedTuple):
@@ -31,10 +32,6 @@ def _grammar(mark: str, group: str) -> str:
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if group == "," else ""
     digits = f"(?:[0-9]+|{grouped}{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
     return f"(?i)^[+-]?(?:(?:{digits})(?:e[+-]?[0-9]+)?|inf|infinity)$"
-
-
-def is_number_like(cell: str) -> bool:
-    return len(cell) < 400 and _NUMBER_LIKE.fullmatch(cell.strip()) is not None
 
 
 def shows_point(cell: str) -> bool:
@@ -73,7 +70,7 @@ def _undecorated(text: pl.Series) -> tuple[pl.Series, str | None]:
 
 
 def _readings(text: pl.Series) -> Readings | None:
-    return figures_of(text.str.strip_chars()).readings if any(map(is_number_like, sample(text))) else None
+    return figures_of(text.str.strip_chars()).readings if text.str.contains(NUMBER_LIKE).any() else None
 
 
 DECIMAL_MARK = Doubt("decimal mark", _readings)
@@ -92,7 +89,7 @@ def numbers_of(column: Written, figures: Figures, habits: Habits) -> pl.Series:
     given = habits.options.decimal and f"--decimal {habits.options.decimal}"
     usual = POINT if habits.expects_points and not figures.bare.str.contains(",", literal=True).any() else None
     values = habits.choose(DECIMAL_MARK, column, figures.readings, given, usual)
-    if (values.abs() >= 2**53).any():  # Floats no longer hold every integer.
+    if outgrows_floats(values):
         for mark in ".,":
             exact = (
                 figures.bare.str.replace(f"[{mark}]0*$", "").str.replace_all("[ ',.]", "").cast(pl.Int64, strict=False)
@@ -104,12 +101,17 @@ def numbers_of(column: Written, figures: Figures, habits: Habits) -> pl.Series:
 
 def narrowed(values: pl.Series) -> pl.Series:
     """12.0 is 12: pandas and spreadsheets add and drop the point freely."""
-    if not values.count() or not all(value is None or value.is_integer() for value in values.head(50).to_list()):
+    if not values.count() or not all(value is None or value.is_integer() for value in values.head(20).to_list()):
         return values
-    whole = values.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.Float64).equals(values) and max(-whole.min(), whole.max()) < 2**53 else values  # type: ignore[operator,type-var]
+    whole = nameless(values).cast(pl.Int64, strict=False)
+    return whole.alias(values.name) if whole.cast(pl.Float64).equals(values) and not outgrows_floats(whole) else values
+
+
+def outgrows_floats(values: pl.Series) -> bool:
+    """Whether the numbers reach the size at which floats no longer hold every integer."""
+    return values.count() > 0 and max(-values.min(), values.max()) >= 2**53  # type: ignore[operator,type-var]
 
 
 def without_nan(values: pl.Series) -> pl.Series:
     total = values.sum()
-    return values if total == total else values.fill_nan(None)
+    return values if total == total else nameless(values).fill_nan(None).alias(values.name)

@@ -1,18 +1,10 @@
-"""Which files a path, folder or glob stands for, and their bytes as UTF-8."""
+"""Which files a path, folder or glob stands for."""
 
-import codecs
 import glob
-import gzip
-import io
 import os
 import re
-import shutil
-import sys
-import tempfile
-import zlib
-from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rulewood.runtime.errors import DataError, listing
 from rulewood.runtime.files import PathLike
@@ -25,7 +17,6 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "workbook"),
     ".arff": "ARFF",
 }
-_SIGNATURES = {b"PK\3\4": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"PAR1\x15": ".parquet", b"\x1f\x8b": ".csv.gz"}
 
 
 class File(NamedTuple):
@@ -92,61 +83,3 @@ def sibling(path: Path, suffix: str) -> Path:
     """The file of the same name with another extension, which may be in capitals."""
     capitals = path.with_suffix(suffix.upper())
     return capitals if capitals.exists() and not path.with_suffix(suffix).exists() else path.with_suffix(suffix)
-
-
-def plain_path(file: File, encoding: str, cleanup: ExitStack) -> Path:
-    """A UTF-8 file that can be read twice: this one, or a temporary copy of a pipe, a .gz or another encoding."""
-    packed = file.path.suffix.lower() == ".gz"
-    if encoding == "utf-8" and not packed and file.path.is_file():
-        return file.path
-    copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rulewood-"))) / "table"
-    with ExitStack() as opened:
-        stream: Any = sys.stdin.buffer if file.path == Path("-") else opened.enter_context(file.path.open("rb"))
-        stream = gzip.GzipFile(fileobj=stream) if packed else stream
-        out: IO[Any] = opened.enter_context(copy.open("wb"))
-        if encoding != "utf-8":
-            stream = io.TextIOWrapper(stream, encoding, newline="")
-            opened.callback(stream.detach)
-            out = opened.enter_context(io.TextIOWrapper(out, "utf-8", newline=""))  # type: ignore[type-var]
-        try:
-            shutil.copyfileobj(stream, out)
-        except UnicodeError as error:
-            raise _undecodable(str(file), encoding) from error
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise DataError(f"{file} cannot be unpacked ({error}). Copy or export it again.") from error
-    return copy
-
-
-def decoded(data: bytes, place: str, first_line: int = 1) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError as error:
-        line = first_line + data.count(b"\n", 0, error.start)
-        raise _undecodable(f"{place}, line {line:,},", "utf-8") from error
-
-
-def check_is_text(start: bytes, place: str) -> None:
-    """Name what a file really is, from its first bytes."""
-    for signature, suffix in _SIGNATURES.items():
-        if start.startswith(signature):
-            raise DataError(f"{place} is not text: it starts like a {suffix} file. Rename it to end in {suffix}.")
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start[:4]:
-        raise DataError(f"{place} is not UTF-8 text: it starts like UTF-16. If it is, pass --encoding utf-16.")
-
-
-def text_lines(file: File, encoding: str) -> list[str]:
-    with ExitStack() as cleanup:
-        data = plain_path(file, encoding, cleanup).read_bytes()
-    check_is_text(data, str(file))
-    return decoded(unix_lines(data.removeprefix(codecs.BOM_UTF8)), str(file)).split("\n")
-
-
-def unix_lines(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
-def _undecodable(place: str, encoding: str) -> DataError:
-    return DataError(
-        f"{place} is not {encoding} text. Name the encoding that it was saved in with --encoding: "
-        "cp1252 (Western Windows), gbk (Chinese Windows), utf-16 or another."
-    )

@@ -13,11 +13,12 @@ from rulewood.table.reading import parquet
 from rulewood.table.reading.blocks import Block, Grid, Guesses
 from rulewood.table.reading.body import data_blocks
 from rulewood.table.reading.conforming import renaming, schema_names
+from rulewood.table.reading.decoding import plain_path
 from rulewood.table.reading.delimited import Delimited
 from rulewood.table.reading.habits import Habits
 from rulewood.table.reading.header import Header, find_header
 from rulewood.table.reading.options import ReadOptions
-from rulewood.table.reading.paths import File, files_of, plain_path
+from rulewood.table.reading.paths import File, files_of
 from rulewood.table.reading.plain import guess_from
 from rulewood.table.reading.spelling import Vocabulary, folded_name
 from rulewood.table.schema import Schema
@@ -32,11 +33,8 @@ class Source:
         self, path: PathLike, options: ReadOptions, schema: Schema | None, keep: Sequence[str], cleanup: ExitStack
     ) -> None:
         self.files = files_of(path, options)
-        self.options, self.schema, self.keep = (
-            options,
-            schema,
-            [keep] if isinstance(keep, str) else list(dict.fromkeys(keep)),
-        )
+        self.options, self.schema = options, schema
+        self.keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
         self.format = self.files[0].format
         self.is_text = self.format in ("CSV", "workbook")
         self.unnamed: set[str] = set()
@@ -113,12 +111,12 @@ class Source:
             or options.decimal == ","
         ):
             return {}
-        names, kept = self._names(header.names), {folded_name(name) for name in self.keep}
+        names, verbatim = self._names(header.names), set(map(folded_name, [*self.keep, *options.text]))
         rows = [row for row in grid.head[header.row :] if len(row) >= len(names)]
         return {
             position: guess
             for position, (name, cells) in enumerate(zip(names, zip(*rows, strict=False), strict=False))
-            if numbers(name) and folded_name(name) not in kept and not options.lists("text", name)
+            if numbers(name) and not (verbatim and folded_name(name) in verbatim)
             if (guess := guess_from(list(cells)))
         }
 
@@ -126,8 +124,9 @@ class Source:
         return schema_names(written, self.schema, numbered=self.options.header_row == 0) if self.schema else written
 
     def _renamed(self, cells: pl.DataFrame) -> pl.DataFrame:
-        cells = cells.clone()
-        cells.columns = self._names(cells.columns)
+        if self.schema is not None:
+            cells = cells.clone()
+            cells.columns = self._names(cells.columns)
         return cells
 
     def _aligned(self, cells: pl.DataFrame, names: list[str], file: File) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from rulewood.table.reading.blocks import Block
 from rulewood.table.reading.conforming import Conformer, expected_columns
 from rulewood.table.reading.habits import Habits
 from rulewood.table.reading.inference import typed_table
+from rulewood.table.reading.numbers import outgrows_floats
 from rulewood.table.reading.options import ReadOptions
 from rulewood.table.reading.source import Source, stacked
 from rulewood.table.reading.spelling import Vocabulary, folded_name
@@ -56,14 +57,19 @@ def _joined(blocks: list[Block]) -> Block:
 
 
 def _all_rows(source: Source) -> Block:
-    """A column that is numbers in one block and text in another is read again, as the numbers have lost their form."""
+    """A column whose blocks disagree on its type is read again as text, since the numbers have lost their form."""
     blocks = list(_watched(source.blocks(numbers=lambda name: True)))
     names, types = blocks[0].cells.columns, zip(*(block.cells.dtypes for block in blocks), strict=True)
-    mixed = {name for name, seen in zip(names, types, strict=True) if pl.String in seen and len(set(seen)) > 1}
-    if mixed and source.is_text:
+    varied = [name for name, seen in zip(names, types, strict=True) if len(set(seen)) > 1]
+    mixed = {name for name in varied if source.is_text and not all(_suits_floats(b.cells[name]) for b in blocks)}
+    if mixed:
         blocks.clear()
         blocks += _watched(source.blocks(numbers=lambda name: name not in mixed, say=lambda message: None))
     return _joined(blocks)
+
+
+def _suits_floats(column: pl.Series) -> bool:
+    return column.dtype == pl.Float64 or (column.dtype == pl.Int64 and not outgrows_floats(column))
 
 
 def _conformed(source: Source, schema: Schema, needed: Collection[str] | None, whole: bool) -> Iterator[pl.DataFrame]:
@@ -80,7 +86,7 @@ def _conformed(source: Source, schema: Schema, needed: Collection[str] | None, w
 def _inferred(block: Block, source: Source) -> pl.DataFrame:
     known = _without_missing_words(block, source.options)
     table = typed_table(known, source.habits()) if source.is_text else _retyped(known, source.options)
-    if blank := [name for name in source.unnamed if name in table.columns and not table[name].count()]:
+    if blank := [name for name in source.unnamed.intersection(table.columns) if not table[name].count()]:
         table = table.drop(blank)
     return _with_kept(table, block, source.keep)
 

@@ -1,18 +1,23 @@
 """One sheet of a workbook as a grid of text, so that it is typed by the same rules as a CSV file."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import fastexcel
 import polars as pl
 
 from rulewood.runtime.errors import DataError, listing, notice, suggestion
+from rulewood.table.reading import extents
 from rulewood.table.reading.blocks import HEAD_ROWS, Block, Guesses, extent, shortened
 from rulewood.table.reading.options import ReadOptions
 from rulewood.table.reading.paths import File
 from rulewood.table.reading.spelling import Vocabulary
 
+_DAMAGE = (fastexcel.FastExcelError, BadZipFile, zlib.error, ParseError, KeyError, NotImplementedError)
 _NOTES_COLUMNS = 2
 _COMMA_NUMBER = r"^\W*[0-9][0-9.\s]*,[0-9]+\W*$"
 _THOUSANDS_OR_DECIMAL = r"^\W*[1-9][0-9]{0,2},[0-9]{3}\W*$"
@@ -22,22 +27,33 @@ class Sheet:
     expects_points = True
 
     def __init__(self, file: File, options: ReadOptions) -> None:
+        self._file = file
         try:
+            self._guard(lambda archive: extents.check_workbook(archive, str(file)))
             self._book = fastexcel.read_excel(file.path)
             self._name, text = self._chosen_sheet(str(file), options.sheet)
             self.place = f"{file} (sheet {self._name!r})" if len(self._book.sheet_names) > 1 else str(file)
-            numbers = self._load(self._name, "float")
+            numbers = self._load(self._name, "float").to_polars()
             cells = pl.DataFrame([_as_shown(*pair) for pair in zip(text, numbers, strict=True)])
             self._cells = self._with_one_decimal_mark(cells, options)
-        except fastexcel.FastExcelError as error:
+        except _DAMAGE as error:
             raise DataError(
                 f"{file} cannot be read as a workbook ({str(error).splitlines()[0]}). It may be empty, damaged, "
                 "locked by a password or in another format: save it again as .xlsx or .csv."
             ) from error
         self.head = [[cell or "" for cell in row] for row in self._cells.head(HEAD_ROWS).iter_rows()]
 
-    def _load(self, name: str, dtype: Any) -> pl.DataFrame:
-        return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+    def _guard(self, check: Callable[[ZipFile], None]) -> None:
+        if is_zipfile(self._file.path):
+            with ZipFile(self._file.path) as archive:
+                check(archive)
+
+    def _first_load(self, name: str) -> fastexcel.ExcelSheet:
+        self._guard(lambda archive: extents.check_sheet(archive, name, str(self._file)))
+        return self._load(name, "string")
+
+    def _load(self, name: str, dtype: Any) -> fastexcel.ExcelSheet:
+        return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
     def _chosen_sheet(self, place: str, wanted: str | int | None) -> tuple[str, pl.DataFrame]:
         names = self._book.sheet_names
@@ -46,11 +62,11 @@ class Sheet:
             name = name or {str(number): name for number, name in enumerate(names, 1)}.get(str(wanted))
             if name is None:
                 raise DataError(f"{place} has no sheet {wanted!r}. {suggestion(str(wanted), names)}")
-            return name, self._load(name, "string")
+            return name, self._first_load(name).to_polars()
         tables = {}
         for name in names:
             try:
-                sheet = self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+                sheet = self._first_load(name)
             except fastexcel.CalamineError:
                 if len(names) == 1:
                     raise
@@ -72,7 +88,7 @@ class Sheet:
         commas = pl.concat(typed) if typed else pl.Series(dtype=pl.String)
         if options.decimal == "." or (options.decimal is None and commas.is_empty()):
             return cells
-        stored = self._load(self._name, "boolean")  # Null for text, but not for a number.
+        stored = self._load(self._name, "boolean").to_polars()  # Null for text, but not for a number.
         if options.decimal is None and commas.str.contains(_THOUSANDS_OR_DECIMAL).all():
             texts = pl.concat([text.filter(flags.is_null()) for text, flags in zip(cells, stored, strict=True)])
             if texts.str.contains(r"^\W*[0-9][0-9,]*(?:\.[0-9]{1,2}|,[0-9]{3}[,.][0-9]+)\W*$").any():
