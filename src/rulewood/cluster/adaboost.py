@@ -72,8 +72,8 @@ def _first_state(n_classes: int, stride: int, shard: Shard, outvoted: Longs | No
 
 
 def _weigh(seed: int | None, rate: float, block: Block, state: _State) -> Floats:
-    weights = state.weights[block.rows].copy()
-    return weights if seed is None else resampled(weights, block.first_row, seed, rate, 1.0)
+    weights = as_kernel_array(state.weights[block.rows])
+    return weights if seed is None else resampled(weights, block, seed, rate, 1.0)
 
 
 def _predicted(tree: BinTrees, classifies: bool, shard: Shard, state: _State) -> _State:

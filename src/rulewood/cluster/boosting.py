@@ -12,7 +12,7 @@ from rulewood.cluster.growing import grow
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import drawn_fold, thinned
 from rulewood.cluster.routing import Router
-from rulewood.cluster.shards import Block, Shard, Shards, as_kernel_array
+from rulewood.cluster.shards import BLOCK, Block, Shard, Shards, as_kernel_array
 from rulewood.estimators.checks import seed_of
 from rulewood.learn.ensembles import early_stopping
 from rulewood.learn.ensembles.best_first import BoostingRules
@@ -29,7 +29,7 @@ from rulewood.learn.ensembles.losses import (
 )
 from rulewood.learn.result import Learned
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
 from rulewood.runtime.kernel import kernel
 
 
@@ -37,23 +37,24 @@ class _Holdout(NamedTuple):
     fold: int
     n_folds: int
     seed: int
-    lone_classes: Longs
-    """Those of one row, which is never held out."""
-
-    def learning_weights(self, block: Block) -> Floats:
-        is_kept = drawn_fold(block.first_row, len(block.y), self.seed, self.n_folds) != self.fold
-        return block.weights * (is_kept | np.isin(block.y, self.lone_classes) if len(self.lone_classes) else is_kept)
+    is_lone: Flags
+    """For each class, whether it has only one row, which is never held out. Empty for numbers."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Scores:
-    blocks: list[tuple[Floats, Floats]]
-    """Each block's scores and softmax normalisers."""
+@kernel
+def _hold_out(holdout: _Holdout, first_row: int, y: Floats, weights: Floats, learning: Floats) -> None:
+    for row in range(weights.size):
+        is_kept = drawn_fold(holdout.seed, first_row + row, holdout.n_folds) != holdout.fold
+        learning[row] = weights[row] * (is_kept | (holdout.is_lone.size > 0 and holdout.is_lone[int(y[row])]))
+
+
+class _Scores(NamedTuple):
+    scores: Floats
+    """Flat: block after block, each of shape (n_scores, n_rows)."""
+    normalisers: Floats
+    """Empty unless the loss is the softmax."""
     report: Floats
     """The last round's training loss and weight, its held-out loss and weight, then the weight in each node."""
-
-    def __sizeof__(self) -> int:
-        return sum(array.nbytes for block in self.blocks for array in block)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class _Gradients:
 
     loss: int
     units: Units
-    bias: Floats
+    n_scores: int
     centre: float
     reach: float
     holdout: _Holdout | None
@@ -72,44 +73,46 @@ class _Gradients:
     width = 2
     by_class = False
 
-    def problem(self, block: Block, state: _Scores | None) -> Problem:
-        targets = block.y if self.loss in (LOGISTIC, SOFTMAX) else (block.y - self.centre) / self.reach
-        if state is None:
-            scores = np.repeat(self.bias[:, None], len(targets), axis=1)
-            normalisers = self.normalisers(scores)
-        else:
-            scores, normalisers = map(as_kernel_array, state.blocks[block.index])
-        weights = block.weights if self.holdout is None else self.holdout.learning_weights(block)
-        return Problem(self.loss, targets, weights, scores, normalisers, self.units)
+    def problem(self, block: Block, state: _Scores) -> Problem:
+        rows, weights = block.rows, block.weights
+        targets = block.y if self.loss in (LOGISTIC, SOFTMAX) else block.scaled_y(self.centre, self.reach)
+        scores = state.scores[self.n_scores * rows.start : self.n_scores * rows.stop].reshape(self.n_scores, -1)
+        if self.holdout is not None:
+            holdout = self.holdout._replace(is_lone=as_kernel_array(self.holdout.is_lone))
+            _hold_out(holdout, block.first_row, block.y, block.weights, weights := block.room("learning"))
+        return Problem(
+            self.loss, targets, weights, *map(as_kernel_array, (scores, state.normalisers[rows])), self.units
+        )
 
-    def normalisers(self, scores: Floats) -> Floats:
-        found = np.empty(scores.shape[1] if self.loss == SOFTMAX else 0)
-        fill_normalisers(scores, 0, len(found), np.empty(len(found)), found)
-        return found
-
-    def fill(self, block: Block, state: Any, stats: Longs) -> Floats:
+    def fill(self, block: Block, state: _Scores, stats: Longs) -> Floats:
         problem = self.problem(block, state)
         fill_stats(problem, self.score, 0, len(block.y), stats)
-        return thinned(problem.weights, block.first_row, self.seed, self.subsample)
+        return thinned(problem.weights, block, self.seed, self.subsample)
 
 
-def _advanced(recipe: _Gradients, trees: list[Any], stride: int, shard: Shard, state: _Scores | None) -> _Scores:
+def _started(recipe: _Gradients, bias: Floats, shard: Shard, state: None) -> _Scores:
+    scores = np.concatenate([np.repeat(bias, len(block.y)) for block in shard.blocks()])
+    fill_normalisers(bias[:, None].copy(), 0, 1, np.empty(1), normaliser := np.empty(1))
+    return _Scores(scores, normaliser.repeat(len(shard.y) * (recipe.loss == SOFTMAX)), np.empty(0))
+
+
+def _advanced(recipe: _Gradients, trees: list[Any], stride: int, shard: Shard, state: _Scores) -> _Scores:
     """Add a round's trees, each as its routes and its nodes' values."""
     trees = [(Router(routes), values.copy(), np.zeros(len(values))) for routes, values in trees]
-    blocks, losses = [], np.zeros(4)
+    state, losses = _Scores(state.scores.copy(), np.empty_like(state.normalisers), state.report), np.zeros(4)
+    node_of = np.empty(BLOCK, np.int32)
     for block in shard.blocks():
         problem = recipe.problem(block, state)
-        scores = problem.scores.copy()
-        for own, (router, values, weights) in zip(scores, trees, strict=True):
-            _add_leaves(router.leaves(shard, block, block.weights), values, problem.weights, own, weights)
-        blocks.append((scores, recipe.normalisers(scores)))
-        problem = problem._replace(scores=scores, normalisers=blocks[-1][1])
+        for scores, (router, values, weights) in zip(problem.scores, trees, strict=True):
+            leaves = router.leaves(shard, block, block.weights, node_of)
+            _add_leaves(leaves, values, problem.weights, scores, weights)
+        fill_normalisers(problem.scores, 0, len(problem.normalisers), block.room("sums"), problem.normalisers)
         watched = np.arange(-block.first_row % stride, len(block.y), stride, dtype=np.int32)
         losses[:2] += total_loss(problem, watched, problem.weights), problem.weights[watched].sum()
         if recipe.holdout is not None:
             held = np.flatnonzero(problem.weights == 0).astype(np.int32)
             losses[2:] += total_loss(problem, held, block.weights), block.weights[held].sum()
-    return _Scores(blocks, np.concatenate([losses, *(weights for _, _, weights in trees)]))
+    return state._replace(report=np.concatenate([losses, *(weights for _, _, weights in trees)]))
 
 
 @kernel
@@ -124,8 +127,8 @@ class _Booster:
         self.shards, self.survey, self.rules, self.seed, survey = shards, shards.survey, rules, seed, shards.survey
         self.bias = starting_scores(survey.outline(), loss, survey.totals)[0]
         units, start = shards.units(survey.weight, LARGEST_RESIDUAL), self.bias * bool(survey.schema.classes)
-        self.recipe = _Gradients(loss, units, start, survey.centre, survey.reach, holdout, rules.subsample)
-        self.states: Any = None
+        self.recipe = _Gradients(loss, units, len(start), survey.centre, survey.reach, holdout, rules.subsample)
+        self.states = shards.each(partial(_started, self.recipe, start))
         self.trees: list[Any] = []
         self.reports: list[Floats] = []
 
@@ -170,17 +173,17 @@ class _Rows:
     def __init__(self, shards: Shards, loss: int, rules: BoostingRules, seed: int) -> None:
         survey, self.seed, self.new_booster = shards.survey, seed, partial(_Booster, shards, loss, rules, seed)
         self.n_rows, self.classifies = survey.n_rows, bool(survey.schema.classes)
-        self.lone_classes = np.flatnonzero(survey.class_rows == 1)
+        self.is_lone = survey.class_rows[: len(survey.schema.classes)] == 1
 
     def n_spare(self) -> int:
-        return self.n_rows - len(self.lone_classes)
+        return self.n_rows - int(self.is_lone.sum())
 
     def booster(self) -> _Booster:
         return self.new_booster(None)
 
     def probes(self, n_probes: int, n_folds: int) -> list[_Booster]:
         seed = self.seed + 2**31  # No tree has this seed.
-        return [self.new_booster(_Holdout(fold, n_folds, seed, self.lone_classes)) for fold in range(n_probes)]
+        return [self.new_booster(_Holdout(fold, n_folds, seed, self.is_lone)) for fold in range(n_probes)]
 
     def held_losses(self, probes: list[_Booster]) -> Floats:
         return _means(np.sum([probe.losses(held=True) for probe in probes], axis=0))

@@ -49,8 +49,8 @@ def _member(base: Any, sampling: Sampling, seed: int, data: Dataset) -> Learned:
 
 def _drawn(seed: int, replace: bool, share: float, mean_weight: float, block: Block, state: Any) -> Floats:
     if replace:
-        return resampled(block.weights, block.first_row, seed, share / mean_weight, mean_weight)
-    return thinned(block.weights, block.first_row, seed, share)
+        return resampled(block.weights, block, seed, share / mean_weight, mean_weight)
+    return thinned(block.weights, block, seed, share)
 
 
 def grow_members(

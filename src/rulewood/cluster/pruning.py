@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rulewood.cluster.partitions import Partitions
+from rulewood.cluster.recipes import drawn_fold
 from rulewood.cluster.shards import Block, Shards
 from rulewood.cluster.trees import grow_trees
 from rulewood.estimators.checks import seed_of
-from rulewood.learn.ensembles.draws import uniform
 from rulewood.learn.result import Learned
 from rulewood.learn.trees import cart
 from rulewood.learn.trees.state import Settings
@@ -75,7 +75,7 @@ def _held(plan: cart.Validation, fold: int, weights: Floats, first_row: int, dea
 @kernel
 def _fill_held(plan: Any, fold: int, weights: Floats, first_row: int, first_units: Longs, held: Floats) -> None:
     for row in range(weights.size):
-        first = first_units[row] if first_units.size else int(uniform(plan.seed, first_row + row) * plan.n_folds)
+        first = first_units[row] if first_units.size else drawn_fold(plan.seed, first_row + row, plan.n_folds)
         if plan.weights_are_counts and weights[row] > 1:
             held[row] = (first + int(weights[row]) - fold - 1) // plan.n_folds - (first - fold - 1) // plan.n_folds
         else:

@@ -11,7 +11,7 @@ from rulewood.cluster.shards import Block, Shards
 from rulewood.learn.ensembles.draws import uniform
 from rulewood.learn.ensembles.histograms import Units, mass_of
 from rulewood.runtime.arrays import Floats, Longs
-from rulewood.runtime.kernel import kernel
+from rulewood.runtime.kernel import inline, kernel
 
 Weigh: TypeAlias = Callable[[Block, Any], Floats]
 """From a block, and its shard's state, to the weights that a tree learns under."""
@@ -49,7 +49,7 @@ class Targets:
 
     def fill(self, block: Block, state: Any, stats: Longs) -> Floats:
         weights = self.weigh(block, state)
-        targets = block.y if self.n_classes else (block.y - self.centre) / self.reach
+        targets = block.y if self.n_classes else block.scaled_y(self.centre, self.reach)
         _fill(targets, weights, self.units, self.n_classes > 0, self.by_class, stats)
         return weights
 
@@ -63,11 +63,11 @@ def _fill(targets: Floats, weights: Floats, units: Units, classifies: bool, by_c
         stats[2 * row], stats[2 * row + 1] = first * steps if classifies and not by_class else first, mass
 
 
-def thinned(weights: Floats, first_row: int, seed: int, share: float) -> Floats:
+def thinned(weights: Floats, block: Block, seed: int, share: float) -> Floats:
     """Each row is kept with the chance ``share``."""
     if share >= 1:
         return weights
-    _thin(weights, first_row, seed ^ _STREAM, share, kept := np.empty(len(weights)))
+    _thin(weights, block.first_row, seed ^ _STREAM, share, kept := block.room("thinned"))
     return kept
 
 
@@ -77,23 +77,17 @@ def _thin(weights: Floats, first_row: int, seed: int, share: float, out: Floats)
         out[row] = weights[row] * (uniform(seed, first_row + row) < share)
 
 
-def drawn_fold(first_row: int, n_rows: int, seed: int, n_folds: int) -> Longs:
-    _draw_folds(first_row, seed, n_folds, folds := np.empty(n_rows, np.int64))
-    return folds
+@inline
+def drawn_fold(seed: int, row: int, n_folds: int) -> int:
+    return int(uniform(seed, row) * n_folds)
 
 
-@kernel
-def _draw_folds(first_row: int, seed: int, n_folds: int, folds: Longs) -> None:
-    for row in range(folds.size):
-        folds[row] = int(uniform(seed, first_row + row) * n_folds)
-
-
-def resampled(weights: Floats, first_row: int, seed: int, rate: float, unit: float) -> Floats:
+def resampled(weights: Floats, block: Block, seed: int, rate: float, unit: float) -> Floats:
     """A bootstrap that needs no word between workers: each row is drawn a Poisson number of times (Oza, 2001).
 
     That number's mean is ``rate`` times the row's weight, and each draw weighs ``unit``.
     """
-    _draw(weights, first_row, seed ^ _STREAM, rate, unit, drawn := np.empty(len(weights)))
+    _draw(weights, block.first_row, seed ^ _STREAM, rate, unit, drawn := block.room("drawn"))
     return drawn
 
 

@@ -33,9 +33,9 @@ class Router:
             self.table, self.columns = np.empty(256 * len(routes), np.uint16), routes["column"].copy()
             self.n_steps = _fill_table(self.routes, np.zeros(len(routes), np.int32), self.table)
 
-    def leaves(self, shard: Shard, block: Block, weights: Floats, out: Ints | None = None) -> Ints:
+    def leaves(self, shard: Shard, block: Block, weights: Floats, out: Ints) -> Ints:
         """The node at which each of a block's rows stops; ``len(routes)`` for a row of weight zero."""
-        out = np.empty(len(weights), np.int32) if out is None else out
+        out = out[: len(weights)]
         if self.n_steps <= _MOST_TABLED_STEPS:
             _step(shard.cells, self.table, self.columns, int(self.n_steps), block.rows.start, weights, out)
         else:

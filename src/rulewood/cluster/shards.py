@@ -1,6 +1,7 @@
 """The table as one byte a cell, kept in the workers' memory for the learners that pass over it many times."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -45,10 +46,13 @@ class Shard:
     """Random draws follow a row's number in the whole table, so they do not depend on how it is partitioned."""
 
     def blocks(self) -> Iterator["Block"]:
-        for index, start in enumerate(range(0, len(self.y), BLOCK)):
+        """Each one's ``y`` and room are reused by the next."""
+        rooms: dict[str, Floats] = defaultdict(partial(np.empty, min(BLOCK, len(self.y))))
+        for start in range(0, len(self.y), BLOCK):
             rows = slice(start, min(start + BLOCK, len(self.y)))
             weights = _ONES[: rows.stop - start] if self.weights is None else self.weights[rows]
-            yield Block(index, rows, self.first_row + start, self.y[rows].astype(np.float64), weights)
+            np.copyto(y := rooms["y"][: len(weights)], self.y[rows])
+            yield Block(rows, self.first_row + start, y, weights, rooms)
 
     def all_weights(self) -> Floats:
         return np.ones(len(self.y)) if self.weights is None else self.weights
@@ -64,11 +68,19 @@ class Shard:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    index: int
     rows: slice
     first_row: int
     y: Floats
     weights: Floats
+    rooms: dict[str, Floats]
+
+    def room(self, purpose: str) -> Floats:
+        """For a number a row. Dask's workers give freed memory straight back, so each new array costs page faults."""
+        return self.rooms[purpose][: len(self.y)]
+
+    def scaled_y(self, centre: float, reach: float) -> Floats:
+        scaled = np.subtract(self.y, centre, out=self.room("scaled"))
+        return np.divide(scaled, reach, out=scaled)
 
 
 def _coded(bins: Bins, data: Dataset, first_row: int) -> Shard:

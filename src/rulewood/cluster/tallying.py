@@ -16,7 +16,6 @@ from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
 
 COLUMN_MASK = 2**24 - 1
-_RUN = RUN
 _CACHED_BYTES = 2**22
 _local = threading.local()
 
@@ -132,7 +131,7 @@ def _tally_tree(ask: Ask, shard: Shard, state: Any) -> Histograms:
     for block in shard.blocks():
         start, is_last = block.rows.start - first_row, block.rows.stop == len(shard.y)
         weights = recipe.fill(block, state, stats[2 * start : 2 * (start + len(block.y))])
-        found = router.leaves(shard, block, weights, node_of[: len(weights)])
+        found = router.leaves(shard, block, weights, node_of)
         n_listed = _list_rows(found, slot_of, start, n_listed, listed, slots)
         if by_block or is_last:
             _group_rows(listed[:n_listed], slots, ends, rows)
@@ -185,7 +184,7 @@ def _tally_nodes(
         rows = all_rows[ends[slot - 1] if slot else 0 : ends[slot]]
         tried = asked.columns[asked.first[slot] : asked.first[slot] + asked.n_columns[slot]]
         in_runs = tried.size == stride and not lanes.size
-        step = _RUN if in_runs else max(1, min(GROUP, 1024 // width))
+        step = max(1, min(GROUP, 1024 // width)) if histograms.shape[0] > 1 or not in_runs else RUN
         for start in range(0, tried.size, step):
             columns = tried[start : start + step]
             histogram = histograms[min(slot, histograms.shape[0] - 1), start * SPACING * width :]

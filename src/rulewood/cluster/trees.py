@@ -10,7 +10,7 @@ import numpy as np
 from rulewood.cluster.growing import Draft, Runs, grow_level
 from rulewood.cluster.recipes import Targets, Weigh, as_given
 from rulewood.cluster.routing import Router, branch_for
-from rulewood.cluster.shards import Shard, Shards
+from rulewood.cluster.shards import BLOCK, Shard, Shards
 from rulewood.cluster.subtrees import NodeRows, grow_subtrees
 from rulewood.cluster.survey import Survey
 from rulewood.cluster.tallying import COLUMN_MASK, Replies
@@ -182,12 +182,12 @@ class _Moments:
 
 
 def _measure(asks: list[tuple[Weigh, Any, Ints]], shard: Shard, state: Any) -> Replies:
-    found = []
+    found, node_of = [], np.empty(BLOCK, np.int32)
     for weigh, routes, nodes in asks:
         totals, router = np.zeros((len(routes) + 1, 3)), Router(routes)
         for block in shard.blocks():
             weights = weigh(block, state)
-            _add_moments(router.leaves(shard, block, weights), block.y, weights, totals)
+            _add_moments(router.leaves(shard, block, weights, node_of), block.y, weights, totals)
         found.append(_Moments(totals[nodes]))
     return Replies(found)
 
