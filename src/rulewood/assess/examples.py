@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rulewood.runtime.arrays import Flags, Floats
 from rulewood.runtime.errors import DataError, ParameterError, suggestion
+from rulewood.runtime.threads import parallel_map
 from rulewood.table import targets
 from rulewood.table.cells import Cells, Ordered, cells_of, size_of, take
 from rulewood.table.frames import Frame, as_frame, is_pandas
@@ -93,7 +94,8 @@ def examples_of(X: Any, y: Any, sample_weight: Any = None, *, regression: bool =
         raise DataError(f"The table has no {'columns' if frame.n_rows else 'rows'} to learn from. Add some.")
     cells = targets.target_cells(y, frame.n_rows)
     weights = np.ones(frame.n_rows) if sample_weight is None else targets.checked_weights(sample_weight, frame.n_rows)
-    columns, rows = [frame.cells(position) for position in range(len(frame.names))], np.flatnonzero(weights)
+    columns = parallel_map(frame.cells, range(len(frame.names)), None if frame.n_rows > 30_000 else 1)
+    rows = np.flatnonzero(weights)
     if len(rows) < frame.n_rows:
         cells, columns = take(cells, rows), [take(column, rows) for column in columns]
     classes, encoded = ((), targets.encode_numbers(cells)) if regression else targets.encode_labels(cells)

@@ -2,8 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -13,7 +11,7 @@ from rulewood.cli.paths import check_output, load_model, scoring_batches
 from rulewood.cli.reading import ReadOptions, reads_tables
 from rulewood.export import formats
 from rulewood.runtime.errors import ParameterError
-from rulewood.runtime.files import whole_file
+from rulewood.runtime.files import file_or_stdout
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +40,7 @@ def export(
     reading: ReadOptions,
 ) -> None:
     """Write a model as SQL, ONNX, PMML or plain Python that gives the same answers."""
-    output, to = None if output == Path("-") else output, to.lower()
+    to = to.lower()
     check_output(output, model_file, verify)
     given = {"dialect": dialect, "table": table, "keep": keep, "reasons": reasons or None}
     settings = {name: value for name, value in given.items() if value is not None}
@@ -57,9 +55,8 @@ def export(
     if output is None and sys.stdout.isatty():
         terminal.say(content.rstrip("\n"))
         return
-    with nullcontext(sys.stdout.buffer) if output is None else whole_file(output) as stream:
+    with file_or_stdout(output) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
-        stream.flush()
 
 
 def _verify(model: "Model", to: str, content: Any, settings: dict[str, Any], batches: Iterator["pl.DataFrame"]) -> None:

@@ -42,5 +42,12 @@ Report = Annotated[
     Path | None, Option("--report", metavar="HTML", help="Also write a report, as one page that works offline.")
 ]
 Output = Annotated[
-    Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file instead of standard output.")
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        callback=lambda path: None if path == Path("-") else path,
+        help="Write to this file instead of standard output.",
+    ),
 ]

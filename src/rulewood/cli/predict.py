@@ -1,9 +1,8 @@
 """``rulewood predict``."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -13,7 +12,6 @@ from rulewood.cli.paths import check_output, load_model, scoring_batches
 from rulewood.cli.reading import ReadOptions, reads_tables
 from rulewood.runtime import progress
 from rulewood.runtime.errors import ParameterError, listing
-from rulewood.runtime.files import whole_file
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,17 +35,16 @@ def predict(
     reading: ReadOptions,
 ) -> None:
     """Write each row's prediction and probabilities, for a table of any size."""
-    output = None if output == Path("-") else output
     check_output(output, model_file, file)
 
-    from rulewood.table.writing import write_batches
+    from rulewood.table.writing import write_batches, write_json
 
     model = load_model(model_file, file, reading)
     frames = _predictions(model, file, reading, list(dict.fromkeys(keep or ())), reasons)
     on_screen = output is None and sys.stdout.isatty()
     with progress.without_tasks() if on_screen else nullcontext():
         frames = map(_printable, frames) if on_screen else frames
-        _write_json(frames, output) if as_json else write_batches(frames, output)
+        (write_json if as_json else write_batches)(frames, output)
 
 
 def _predictions(
@@ -95,15 +92,3 @@ def _printable(frame: "pl.DataFrame") -> "pl.DataFrame":
         return column.alias(terminal.printable(column.name))
 
     return pl.DataFrame([shown(column) for column in frame])
-
-
-def _write_json(frames: Iterable["pl.DataFrame"], output: Path | None) -> None:
-    """One array, with an object for each row."""
-    with nullcontext(sys.stdout.buffer) if output is None else whole_file(output) as stream:
-        opening = b"["
-        for frame in frames:
-            if frame.height:
-                stream.write(opening + b"\n" + frame.write_ndjson().encode().rstrip(b"\n").replace(b"\n", b",\n"))
-                opening = b","
-        stream.write(b"[]\n" if opening == b"[" else b"\n]\n")
-        stream.flush()

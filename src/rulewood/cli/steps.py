@@ -1,6 +1,5 @@
 """``rulewood steps``."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -39,7 +38,6 @@ def steps(
     from rulewood.assess.checking import require_classes
     from rulewood.cli.tables import read_labelled
 
-    output = None if output == Path("-") else output
     check_output(output, file)
     written_as = written_as or ("text" if output is None else working.format_of(output))
     estimator = make_estimator(learner, settings)

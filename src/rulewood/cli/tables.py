@@ -15,6 +15,8 @@ from rulewood.cli.paths import is_stream
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError, ParameterError, notice
 from rulewood.table.reading import ReadOptions, estimate_size, read_sample, read_table
+from rulewood.table.reading.paths import files_of
+from rulewood.table.reading.sizes import Size
 
 _COPIES = 3  # Training holds about this many copies of the table as float64, beside the table as it was read.
 
@@ -35,8 +37,7 @@ def read_labelled(
     sample: int | None = None,
     seed: int = 0,
 ) -> Labelled:
-    _check_memory(file, reading, sample, len(drop or ()))
-    table = read_sample(file, sample, seed=seed, options=reading) if sample else read_table(file, options=reading)
+    table = _read_if_it_fits(file, reading, sample, seed, len(drop or ()))
     labelled = split_labelled(table, file, target, weights)
     dropped = find_columns(drop or (), table.columns, f"{file}: --drop")
     if labelled.y.name in dropped:
@@ -84,19 +85,32 @@ def announce_unlabelled(n_unlabelled: int, n_rows: int, target: str) -> None:
 
 
 def memory_limit() -> int:
-    """The machine's memory, or its container's if that is less."""
+    """The machine's memory, or what its container or ulimit allows if that is less."""
     limits = [sys.maxsize]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, ValueError):  # No control group, or "max".
         limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(ImportError):
+        import resource
+
+        caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+        limits += [cap for cap in caps if cap != resource.RLIM_INFINITY]
     return min(limits)
 
 
-def _check_memory(file: str, reading: ReadOptions, sample: int | None, n_dropped: int) -> None:
-    if is_stream(file):
-        return
-    (n_rows, n_columns, n_bytes), limit = estimate_size(file, reading), memory_limit()
+def _read_if_it_fits(file: str, reading: ReadOptions, sample: int | None, seed: int, n_dropped: int) -> pl.DataFrame:
+    can_estimate = not is_stream(file) and files_of(file, reading)[0].format in ("CSV", "Parquet")
+    if can_estimate:
+        _check_memory(file, estimate_size(file, reading), sample, n_dropped)
+    table = read_sample(file, sample, seed=seed, options=reading) if sample else read_table(file, options=reading)
+    if not can_estimate:  # To size these is to read them.
+        _check_memory(file, Size(*table.shape, int(table.estimated_size())), None, n_dropped)
+    return table
+
+
+def _check_memory(file: str, size: Size, sample: int | None, n_dropped: int) -> None:
+    (n_rows, n_columns, n_bytes), limit = size, memory_limit()
     a_row = n_bytes / max(1, n_rows) + _COPIES * 8 * max(1, n_columns - n_dropped)
     if (need := a_row * min(n_rows, sample or n_rows)) > limit:
         fitting = int(float(f"{limit / 2 / a_row:.1g}"))

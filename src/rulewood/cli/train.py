@@ -76,6 +76,8 @@ def train(
             terminal.say_json(model_summary(estimator.model_) | {"cross_validation": None})
         return
 
+    import numpy as np
+
     from rulewood.assess.checking import screened
     from rulewood.assess.folds import plan_folds
     from rulewood.assess.validation import Trial, cross_validate
@@ -90,7 +92,10 @@ def train(
     examples = examples.compacted()
     _announce(report, has_costs=bool(cost), as_json=as_json)
 
-    estimator.fit(X[examples.names], y, amounts)
+    rows = examples.present  # The examples' columns are already coded, which for text is much of the work.
+    estimator.fit(
+        examples.frame(np.arange(examples.n_rows)), y.filter(rows), None if amounts is None else amounts[rows]
+    )
     _keep_and_show(estimator, output, as_json)
     validation = (
         None if plan is None else cross_validate(Trial(examples, plan, estimator.model_.costs), learner, estimator)

@@ -4,6 +4,7 @@ import gzip
 import os
 import secrets
 import shutil
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,3 +70,13 @@ def whole_file(path: PathLike, *, durable: bool = True) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def file_or_stdout(path: PathLike | None) -> Iterator[BinaryIO]:
+    if path is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with whole_file(path) as file:
+            yield file

@@ -1,4 +1,4 @@
-"""Result tables out: CSV that is safe to open in a spreadsheet, or Parquet."""
+"""Result tables out: CSV that is safe to open in a spreadsheet, Parquet or JSON."""
 
 import sys
 import tempfile
@@ -9,7 +9,7 @@ from typing import BinaryIO
 import polars as pl
 
 from rulewood.runtime.errors import ParameterError
-from rulewood.runtime.files import PathLike, whole_file
+from rulewood.runtime.files import PathLike, file_or_stdout, whole_file
 from rulewood.table.reading.blocks import nameless
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -32,6 +32,17 @@ def write_batches(batches: Iterable[pl.DataFrame], path: PathLike | None = None)
         if suffix in (".parquet", ".pq"):
             return _write_parquet(batches, file, Path(path))
         return _write_text(batches, "\t" if suffix in (".tsv", ".tab") else ",", lambda text: file.write(text.encode()))
+
+
+def write_json(batches: Iterable[pl.DataFrame], path: PathLike | None = None) -> None:
+    """One array, with an object for each row."""
+    with file_or_stdout(path) as stream:
+        opening = b"["
+        for batch in batches:
+            if batch.height:
+                stream.write(opening + b"\n" + batch.write_ndjson().encode().rstrip(b"\n").replace(b"\n", b",\n"))
+                opening = b","
+        stream.write(b"[]\n" if opening == b"[" else b"\n]\n")
 
 
 def _print(text: str) -> None:
