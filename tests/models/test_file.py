@@ -30,7 +30,7 @@ def unpack(path):
 def repack(path, document, arrays, *, signed):
     if signed:
         document.pop("checksum", None)
-        document["checksum"] = model_file._checksum(document, arrays)
+        document["checksum"] = model_file._checksum(model_file._text(document), arrays)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("model.json", json.dumps(document))
         for position, array in enumerate(arrays):
@@ -82,7 +82,7 @@ def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch):
     def full_disk(*_, **__):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", full_disk)
     with pytest.raises(OSError, match=r"No space left.*model.rwm"):
         model.save(saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])

@@ -77,9 +77,10 @@ class Estimator(Deploys, Explains, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of least expected cost (without ``costs``, the most probable), or the predicted number."""
+        model = self._fitted()
         if is_dask(X):
-            return _cluster().scored(self._fitted(), X, "predictions")
-        return self._fitted().predictions(self._outputs(X))
+            return _cluster().scored(model, X, "predictions")
+        return model.predict(model.encode(X, self.n_jobs).values, self.n_jobs)
 
     def describe(self, max_lines: int | None = None) -> str:
         """The model as text, in the table's own names."""

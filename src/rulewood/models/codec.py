@@ -13,6 +13,7 @@ from rulewood.models.shape import Shape, require
 from rulewood.runtime.errors import ExportError, ModelFileError
 
 _NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+_PLAIN = frozenset({bool, int, str, types.NoneType})
 
 
 @cache
@@ -29,6 +30,8 @@ def _fields(kind: Any) -> dict[str, Any]:
 
 def to_document(value: Any, arrays: list[NDArray[Any]]) -> Any:
     """Plain JSON values. Each array is appended to ``arrays`` and stands as its position there."""
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
@@ -45,15 +48,23 @@ def to_document(value: Any, arrays: list[NDArray[Any]]) -> Any:
         return tag | {name: to_document(getattr(value, name), arrays) for name in names}
     if isinstance(value, dict):
         return {key: to_document(item, arrays) for key, item in value.items()}
-    return [item if type(item) is str else to_document(item, arrays) for item in value]
+    return [item if type(item) in _PLAIN else to_document(item, arrays) for item in value]
+
+
+@cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
 
 
 def from_document(item: Any, kind: Any, arrays: list[NDArray[Any]]) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
+    if type(item) is kind and kind in (str, bool):
+        return item
+    origin, arguments = _parts(kind)
     if origin in (Union, types.UnionType):
         return _one_of(item, arguments, arrays)
     if origin is Literal:
-        require(item in arguments, f"the unknown value {item!r}")
+        if item not in arguments:
+            raise ModelFileError(f"it has the unknown value {item!r}")
         return item
     if origin is np.ndarray or origin is NDArray:
         return _array(item, arguments[-1], arrays)

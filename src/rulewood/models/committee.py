@@ -8,6 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from rulewood.models.decision import TIE, decide
+from rulewood.models.forest import Forest
+from rulewood.models.joining import side_by_side
 from rulewood.models.shape import Shape, require
 from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.threads import parallel_ranges
@@ -51,14 +53,20 @@ class Committee(Shape):
             yield as_votes(outputs) if self.combine == "vote" else outputs
 
     def _medians(self, values: Floats, n_jobs: int | None) -> Floats:
-        medians = np.empty((values.shape[1], 1))
+        medians, trees = np.empty((values.shape[1], 1)), self._side_by_side
 
         def score(start: int, stop: int) -> None:
-            predictions = np.hstack(list(self.ballots(np.ascontiguousarray(values[:, start:stop]), n_jobs)))
+            rows = np.ascontiguousarray(values[:, start:stop])
+            predictions = trees.scores(rows, n_jobs) if trees else np.hstack(list(self.ballots(rows, n_jobs)))
             medians[start:stop, 0] = weighted_medians(predictions, self.shares)
 
         parallel_ranges(score, len(medians), min(10_000, _OUTPUTS_AT_A_TIME // len(self.members)), n_jobs)
         return medians
+
+    @cached_property
+    def _side_by_side(self) -> Forest | None:
+        forests = [member for member in self.members if isinstance(member, Forest) and member.link == "identity"]
+        return side_by_side(forests) if len(forests) == len(self.members) else None
 
     def used_columns(self) -> Ints:
         return self._used_columns

@@ -7,7 +7,9 @@ import os
 import pkgutil
 import zipfile
 import zlib
+from functools import cache, partial
 from importlib import import_module
+from operator import call
 from typing import IO, Any
 
 import numpy as np
@@ -20,11 +22,13 @@ from rulewood.models.shape import require
 from rulewood.runtime.errors import ExportError, ModelFileError
 from rulewood.runtime.files import PathLike, whole_file
 from rulewood.runtime.limits import MAX_DOCUMENT_BYTES, MAX_MODEL_BYTES
+from rulewood.runtime.threads import parallel_map
 
 FORMAT_VERSION = 1
 _DOCUMENT = "model.json"
-_ARRAY_HEADER_BYTES = 128
-_LARGEST_TO_COMPRESS = 2**18  # Deflating a big forest would take longer than growing it.
+_ARRAY_HEADER_BYTES, _CHECKSUM_BYTES = 128, 80
+_BYTES_WORTH_A_THREAD = 2**21
+_BYTES_AT_A_TIME = 2**18
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, RuntimeError, ValueError, OSError)
 
 
@@ -38,15 +42,23 @@ def write_file(path: PathLike, content: Any, settings: Any = None) -> None:
     document = {"format": "rulewood", "version": FORMAT_VERSION, "settings": settings}
     document["model"] = to_document(content, arrays)
     arrays = [np.asarray(array, order="C") for array in arrays]
-    text = json.dumps(document | {"checksum": _checksum(document, arrays)}).encode()
-    if excess := _excess(len(text), sum(array.nbytes + _ARRAY_HEADER_BYTES for array in arrays)):
+    text, array_bytes = _text(document), sum(array.nbytes + _ARRAY_HEADER_BYTES for array in arrays)
+    if excess := _excess(len(text) + _CHECKSUM_BYTES, array_bytes):
         raise ExportError(f"This model {excess}. Train a smaller one.")
     with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(_member(_DOCUMENT, compressed=True), text)
-        for position, array in enumerate(arrays):
-            member = _member(f"{position}.npy", compressed=array.nbytes <= _LARGEST_TO_COMPRESS)
-            with archive.open(member, "w", force_zip64=array.nbytes > 2**30) as stream:
-                np.lib.format.write_array(stream, array, version=(1, 0), allow_pickle=False)
+        jobs = partial(_write_arrays, archive, arrays), partial(_checksum, text, arrays)
+        _, checksum = parallel_map(call, jobs, None if array_bytes > _BYTES_WORTH_A_THREAD else 1)
+        text = f'{{"checksum": "{checksum}", '.encode() + text[1:]
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), text, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def _write_arrays(archive: zipfile.ZipFile, arrays: list[NDArray[Any]]) -> None:
+    """As they are: deflating a forest takes longer than growing it."""
+    for position, array in enumerate(arrays):
+        member = zipfile.ZipInfo(f"{position}.npy")  # It has a fixed date, so the same model gives the same bytes.
+        with archive.open(member, "w", force_zip64=array.nbytes > 2**30) as stream:
+            np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
+            stream.write(_bytes_of(array))
 
 
 def _excess(document_bytes: int, array_bytes: int) -> str | None:
@@ -57,24 +69,31 @@ def _excess(document_bytes: int, array_bytes: int) -> str | None:
     return None
 
 
-def _member(name: str, *, compressed: bool) -> zipfile.ZipInfo:
-    member = zipfile.ZipInfo(name)  # It has a fixed date, so the same model gives the same bytes.
-    member.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
-    return member
+def _text(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, sort_keys=True).encode()
 
 
-def _checksum(document: dict[str, Any], arrays: list[NDArray[Any]]) -> str:
-    digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode())
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _checksum(text: bytes, arrays: list[NDArray[Any]]) -> str:
+    digest = hashlib.sha256(text)
     for array in arrays:
         digest.update(f"{array.dtype.str}{array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        digest.update(_bytes_of(array))
     return digest.hexdigest()
+
+
+@cache
+def _register_shapes() -> None:
+    for module in pkgutil.iter_modules(rulewood.models.__path__):  # Each shape registers itself when imported.
+        import_module(f"rulewood.models.{module.name}")
 
 
 def read_file(path: PathLike) -> tuple[Model, Any]:
     """The checked model, and the settings stored with it."""
-    for module in pkgutil.iter_modules(rulewood.models.__path__):  # Each shape registers itself when imported.
-        import_module(f"rulewood.models.{module.name}")
+    _register_shapes()
     name = os.fspath(path)
     with open(path, "rb") as file:  # noqa: PTH123
         try:
@@ -111,7 +130,7 @@ def _unpack(file: IO[bytes]) -> tuple[dict[str, Any], list[NDArray[Any]]]:
                 f"{FORMAT_VERSION}. Upgrade rulewood."
             )
         arrays = [_read_array(archive, f"{position}.npy") for position in range(len(members) - 1)]
-    require(document.pop("checksum", None) == _checksum(document, arrays), "been altered since it was saved")
+    require(document.pop("checksum", None) == _checksum(_text(document), arrays), "been altered since it was saved")
     return document, arrays
 
 
@@ -129,5 +148,8 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
             math.prod(shape) * dtype.itemsize == archive.getinfo(name).file_size - stream.tell(),
             "an array of the wrong size",
         )
-        stream.seek(0)
-        return np.lib.format.read_array(stream, allow_pickle=False)
+        array = np.empty(shape, dtype)
+        room = _bytes_of(array)
+        for start in range(0, len(room), _BYTES_AT_A_TIME):
+            room[start : start + _BYTES_AT_A_TIME] = stream.read(_BYTES_AT_A_TIME)
+        return array

@@ -1,7 +1,7 @@
 """Trees as flat arrays. A single tree is a forest of one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,10 @@ from rulewood.models import binned_walk, walk
 from rulewood.models.condition import Condition
 from rulewood.models.links import Link, apply_link
 from rulewood.models.shape import Shape, are_distributions, require, within
-from rulewood.models.splits import Splits
+from rulewood.models.splits import SPREAD, Splits
 from rulewood.models.walk import LEAF, Nodes
-from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
+from rulewood.runtime.kernel import kernel
 from rulewood.table.schema import Schema
 
 
@@ -110,6 +111,11 @@ class Forest(Shape):
     def outputs(self, values: Floats, n_jobs: int | None = None) -> Floats:
         return apply_link(self.link, self.scores(values, n_jobs))
 
+    def deciding(self, choose: Callable[[Floats], Ints]) -> "Forest | None":
+        if not self.is_single_tree or (self.splits.missing == SPREAD).any():
+            return None
+        return replace(self, values=choose(self.values).astype(np.float64)[:, None], bias=np.zeros(1), counts=None)
+
     def used_columns(self) -> Ints:
         return self._used_columns
 
@@ -122,18 +128,13 @@ class Forest(Shape):
 
     def validate(self, schema: Schema) -> None:
         self.splits.validate(schema)
-        self._validate_structure()
-        require(np.all(np.isfinite(self.weight) & (self.weight >= 0)), "a bad node weight")
-        inner = self.split != LEAF
-        below = np.add.reduceat(np.append(self.weight, 0), self._child_bounds().ravel())[::2] if inner.any() else 1
-        require(np.all(below > 0), "a split that no training row reached")
         n_scores = 1 if self.link == "logistic" else schema.n_outputs
         require(self.link != "logistic" or len(schema.classes) == 2, "a link that does not suit its classes")
         require(self.bias.shape == (n_scores,) and self.values.ndim == 2, "scores that do not suit its classes")
         require(self.first_score.shape == self.roots.shape and self.values.shape[1] > 0, "bad leaf values")
         require(within(self.first_score, 0, n_scores - self.values.shape[1] + 1), "scores that do not suit its classes")
         require(np.isfinite(self.values).all() and np.isfinite(self.bias).all(), "a leaf value that is not finite")
-        require(within(self.child[~inner], 0, len(self.values)), "a leaf without a value")
+        self._validate_nodes()
         if self.is_single_tree:
             require(self.values.shape[1] == n_scores, "bad leaf values")
             require(schema.is_regression or are_distributions(self.values), "probabilities that do not add up to 1")
@@ -141,12 +142,7 @@ class Forest(Shape):
             require(self.counts.shape == (len(self.split), len(schema.classes)), "class counts of the wrong shape")
             require(np.all(np.isfinite(self.counts) & (self.counts >= 0)), "a bad class count")
 
-    def _child_bounds(self) -> Ints:
-        inner = self.split != LEAF
-        first = self.child[inner].astype(np.int64)
-        return np.column_stack([first, first + self.splits.n_branches[self.split[inner]]])
-
-    def _validate_structure(self) -> None:
+    def _validate_nodes(self) -> None:
         n_nodes = self.split.size
         require(
             self.split.shape == self.child.shape == self.weight.shape == (n_nodes,), "node arrays of unequal length"
@@ -154,11 +150,49 @@ class Forest(Shape):
         require(self.roots.ndim == 1 and self.roots.size and self.roots[0] == 0, "no first tree")
         ends = np.append(self.roots[1:], n_nodes).astype(np.int64)
         require(np.all(ends > self.roots), "trees out of order")
-        require(within(self.split, LEAF, len(self.splits.column)), "a split that does not exist")
-        inner = np.flatnonzero(self.split != LEAF)
-        first, stop = self._child_bounds().T
-        require(np.all(first > inner), "a node that is its own ancestor")
-        require(np.all(stop <= np.repeat(ends, ends - self.roots)[inner]), "a child outside its tree")
-        parents = np.cumsum(np.bincount(first, minlength=n_nodes + 1) - np.bincount(stop, minlength=n_nodes + 1))
-        parents[self.roots] += 1
-        require(np.all(parents[:n_nodes] == 1), "a node without exactly one parent")
+        fault = _first_fault(self.nodes, self.splits.n_branches, ends, len(self.values), np.zeros(n_nodes, np.bool_))
+        require(not fault, _FAULTS[fault])
+
+
+_FAULTS = (
+    "",
+    "a bad node weight",
+    "a node without exactly one parent",
+    "a split that does not exist",
+    "a leaf without a value",
+    "a node that is its own ancestor",
+    "a child outside its tree",
+    "a split that no training row reached",
+)
+
+
+@kernel
+def _first_fault(nodes: Nodes, n_branches: Ints, ends: Longs, n_values: int, has_parent: Flags) -> int:
+    """Its place in ``_FAULTS``. Each index is checked before it is used."""
+    root = 0
+    for end in ends:
+        for node in range(root, end):
+            split, first = nodes.split[node], nodes.child[node]
+            if not 0 <= nodes.weight[node] < np.inf:
+                return 1
+            if has_parent[node] == (node == root):
+                return 2
+            if not LEAF <= split < n_branches.size:
+                return 3
+            if split == LEAF:
+                if not 0 <= first < n_values:
+                    return 4
+                continue
+            stop, below = first + n_branches[split], 0.0
+            if first <= node:
+                return 5
+            if stop > end:
+                return 6
+            for child in range(first, stop):
+                if has_parent[child]:
+                    return 2
+                has_parent[child], below = True, below + nodes.weight[child]
+            if not below > 0:
+                return 7
+        root = end
+    return 0

@@ -1,6 +1,7 @@
 """A fitted model: everything that predicting, explaining and exporting need, and all that a model file holds."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,20 @@ class Model:
     def predictions(self, outputs: Floats) -> NDArray[Any]:
         """The user's own labels, or the predicted numbers."""
         return outputs[:, 0] if self.schema.is_regression else self.schema.class_array[self.decide(outputs)]
+
+    def predict(self, values: Floats, n_jobs: int | None = None) -> NDArray[Any]:
+        """``predictions`` of ``outputs``, if possible without a probability for each row and class."""
+        if self._deciding is None:
+            return self.predictions(self.outputs(values, n_jobs))
+        return self.schema.class_array[self._deciding.outputs(values, n_jobs)[:, 0].astype(np.intp)]
+
+    @cached_property
+    def _deciding(self) -> Shape | None:
+        def choose(outputs: Floats) -> Ints:
+            level_ties(outputs := outputs.copy())
+            return self.decide(outputs)
+
+        return None if self.schema.is_regression else self.shape.deciding(choose)
 
     def validate(self) -> None:
         _validate_schema(self.schema)

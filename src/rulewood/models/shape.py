@@ -1,6 +1,7 @@
 """What every model shape offers. Scoring, saving, explaining and exporting are written once for each shape."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +28,10 @@ class Shape(ABC):
     def log_outputs(self, values: Floats, n_jobs: int | None = None) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.outputs(values, n_jobs))
+
+    def deciding(self, choose: Callable[[Floats], Ints]) -> "Shape | None":
+        """Where each output is one of a fixed few: a shape whose one output is the class chosen from it."""
+        return None
 
     @abstractmethod
     def used_columns(self) -> Ints:

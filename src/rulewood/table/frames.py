@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -112,6 +113,7 @@ def _of_columns(
     return Frame(names, True, n_rows, column, matrix)
 
 
+@lru_cache(8)
 def _numbered(n_columns: int) -> list[str]:
     return [f"x{position}" for position in range(n_columns)]
 

@@ -9,7 +9,7 @@ from rulewood.learn.result import Learned, as_shares
 from rulewood.models.committee import Combine, Committee
 from rulewood.models.decision import decide
 from rulewood.models.forest import Forest
-from rulewood.models.shape import Shape
+from rulewood.models.joining import added
 from rulewood.models.splits import SPREAD, Splits
 from rulewood.models.walk import LEAF
 from rulewood.runtime.arrays import Floats
@@ -27,7 +27,7 @@ def fold(members: Sequence[Learned], weights: Floats, combine: Combine) -> Learn
     forests = [shape for shape in shapes if isinstance(shape, Forest) and _adds_up(shape, combine)]
     if len(forests) < len(shapes):
         return Learned(Committee(tuple(shapes), weights, combine), record)
-    return Learned(_merged([_as_voter(tree) for tree in forests] if combine == "vote" else forests, shares), record)
+    return Learned(added([_as_voter(tree) for tree in forests] if combine == "vote" else forests, shares), record)
 
 
 def constant(data: Dataset) -> Learned:
@@ -52,26 +52,3 @@ def _as_voter(tree: Forest) -> Forest:
     child, is_leaf = tree.child.copy(), tree.split == LEAF
     child[is_leaf] = row_of[child[is_leaf]]
     return replace(tree, child=child, values=(chosen[:, None] == np.arange(len(tree.bias))).astype(np.float64))
-
-
-def _merged(forests: Sequence[Forest], shares: Floats) -> Shape:
-    sizes = [(len(f.split), len(f.splits.column), len(f.values), len(f.splits.level_code)) for f in forests]
-    offsets = np.cumsum([(0, 0, 0, 0), *sizes], axis=0).tolist()
-    roots, split, child, level_ends = [], [], [], [np.zeros(1, dtype=np.int32)]
-    for forest, (first_node, first_split, first_value, first_level) in zip(forests, offsets, strict=False):
-        is_leaf = forest.split == LEAF
-        roots.append(forest.roots + first_node)
-        split.append(np.where(is_leaf, forest.split, forest.split + first_split))
-        child.append(np.where(is_leaf, forest.child + first_value, forest.child + first_node))
-        level_ends.append(forest.splits.level_start[1:] + first_level)
-    splits = Splits(*map(np.concatenate, zip(*(forest.splits for forest in forests), strict=True)))
-    return Forest(
-        roots=np.concatenate(roots),
-        split=np.concatenate(split),
-        child=np.concatenate(child),
-        weight=np.concatenate([forest.weight for forest in forests]),
-        splits=splits._replace(level_start=np.concatenate(level_ends)),
-        values=np.concatenate([share * forest.values for share, forest in zip(shares, forests, strict=True)]),
-        first_score=np.concatenate([forest.first_score for forest in forests]),
-        bias=np.sum([share * forest.bias for share, forest in zip(shares, forests, strict=True)], axis=0),
-    )
