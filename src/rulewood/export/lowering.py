@@ -59,8 +59,9 @@ def outcomes_of(shape: Shape, schema: Schema, program: Program) -> Outcomes | No
         arms = [(Both(rule), number) for number, rule in enumerate(shape.rules[:-1], 1)]
         return Outcomes(Choice(arms, shape.n_rules) if arms else 1, shape.probabilities.copy())
     if isinstance(shape, Forest) and shape.is_single_tree and not (trees := Trees(shape, schema)).spreads(0):
-        numbers = {leaf: number for number, leaf in enumerate(trees.leaves(0), 1)}
-        return Outcomes(trees.choice(0, numbers.__getitem__, program), shape.values[shape.child[list(numbers)]])
+        leaves, numbers = trees.leaves(0), np.zeros(len(shape.split), np.int64)
+        numbers[leaves] = np.arange(1, len(leaves) + 1)
+        return Outcomes(trees.outline(0, numbers, range(len(leaves) + 1), program), shape.values[shape.child[leaves]])
     return None
 
 
@@ -181,10 +182,11 @@ class Lowering:
                 return trees.blend(tree, self.program)
             second = self.program.define("second", *trees.blend(tree, self.program, 1))  # The first is the rest.
             return [Operation("abs", (minus(float(sums[0]), second),)), second]
-        if trees.forest.values.shape[1] == 1:
-            return [trees.choice(tree, lambda leaf: trees.value(leaf)[0], self.program)]
         numbers, values = trees.distinct_values(tree)
-        return _lookups(self.program.define("leaf", trees.choice(tree, numbers.__getitem__, self.program)), values)
+        if values.shape[1] == 1:
+            return [trees.outline(tree, numbers, values[:, 0].tolist(), self.program)]
+        leaf = trees.outline(tree, numbers, range(1, len(values) + 1), self.program)
+        return _lookups(self.program.define("leaf", leaf), values)
 
     def _softmax(self, scores: Iterable[Expression]) -> list[Expression]:
         scores = [score if isinstance(score, float) else self.program.define("score", score) for score in scores]

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+from rulewood.export.outlines import NESTED, OTHERWISE, Outline
 from rulewood.models.condition import Condition
 from rulewood.models.network import Network
 from rulewood.table.schema import Label
@@ -75,7 +76,7 @@ class Either(NamedTuple):
 
 
 Test: TypeAlias = Condition | AtLeast | Both | Either
-Expression: TypeAlias = float | int | Ref | Cell | Constant | Operation | Choice | Lookup | None
+Expression: TypeAlias = float | int | Ref | Cell | Constant | Operation | Choice | Outline | Lookup | None
 """An int numbers a leaf or a class, and None is no value at all."""
 
 
@@ -113,6 +114,22 @@ class Program:
             return expression
         self.definitions.append((name := self.name(stem), expression))
         return Ref(name)
+
+
+def as_choice(outline: Outline) -> Choice:
+    """The same tree, for writers that lay it out arm by arm."""
+    pending: list[tuple[Test | None, list[tuple[Test, Expression]]]] = [(None, [])]
+    for test, place in zip(outline.test.tolist(), outline.value.tolist(), strict=True):
+        if place == NESTED:
+            pending.append((outline.tests[test], []))
+        elif test != OTHERWISE:
+            pending[-1][1].append((outline.tests[test], outline.values[place]))
+        else:
+            entry, arms = pending.pop()
+            choice = Choice(arms, outline.values[place])
+            if entry is not None:
+                pending[-1][1].append((entry, choice))
+    return choice
 
 
 def total(terms: Iterable[Expression]) -> Expression:

@@ -1,12 +1,12 @@
-"""Trees as nested choices, kept shallow, since every engine limits nesting."""
+"""Trees as expressions, kept shallow, since every engine limits nesting."""
 
-from collections import deque
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, cached_property
 
 import numpy as np
 
 from rulewood.export.conditions import shortest
+from rulewood.export.outlines import NESTED, Outline, Tests, list_lines, plan_nesting
 from rulewood.export.program import (
     AtLeast,
     Choice,
@@ -22,20 +22,34 @@ from rulewood.models.condition import Condition, is_missing
 from rulewood.models.forest import Forest
 from rulewood.models.splits import SPREAD
 from rulewood.models.walk import LEAF
+from rulewood.runtime.arrays import Floats, Longs
 from rulewood.table.schema import Schema
 
 _MOST_LEVELS_REPEATED = 8
 
 
 class Trees:
-    """A forest's arrays as lists, which are quicker to read one item at a time."""
+    """A forest, with some of its arrays as lists, which are quicker to read one item at a time."""
 
     def __init__(self, forest: Forest, schema: Schema) -> None:
         self.forest, self.schema = forest, schema
-        self.split, self.child = forest.split.tolist(), forest.child.tolist()
-        self.missing, self.n_branches = forest.splits.missing.tolist(), forest.splits.n_branches.tolist()
-        self.bounds = [*forest.roots.tolist(), len(self.split)]
-        self.conditions = cache(forest.splits.conditions)
+        self.bounds = [*forest.roots.tolist(), len(forest.split)]
+        self.tests = Tests(forest.splits)
+        self.conditions, self._gaps = self.tests.of_split, cache(self._gap_of)
+        self._is_leaf = forest.split == LEAF
+        self._spreading = np.append(forest.splits.missing == SPREAD, False)[forest.split]
+
+    @cached_property
+    def split(self) -> list[int]:
+        return np.append(self.tests.same, LEAF)[self.forest.split].tolist()
+
+    @cached_property
+    def child(self) -> list[int]:
+        return self.forest.child.tolist()
+
+    @cached_property
+    def n_branches(self) -> list[int]:
+        return self.forest.splits.n_branches.tolist()
 
     def nodes(self, tree: int) -> range:
         return range(self.bounds[tree], self.bounds[tree + 1])
@@ -44,18 +58,22 @@ class Trees:
         return range(self.child[node], self.child[node] + self.n_branches[self.split[node]])
 
     def spreads_at(self, node: int) -> bool:
-        return self.split[node] != LEAF and self.missing[self.split[node]] == SPREAD
+        return bool(self._spreading[node])
 
     def spreads(self, tree: int) -> bool:
-        return any(map(self.spreads_at, self.nodes(tree)))
+        return bool(self._spreading[self.bounds[tree] : self.bounds[tree + 1]].any())
 
     def shares(self, node: int) -> list[float]:
-        weights = self.forest.weight[self.children(node)]
-        return (weights / weights.sum()).tolist()
+        children = self.children(node)
+        whole = sum(weights := self.forest.weight[children.start : children.stop].tolist())
+        return [weight / whole for weight in weights]
 
     def gap(self, node: int) -> Condition:
         """The test that a row passes if it spreads at this node."""
-        conditions = self.conditions(self.split[node])
+        return self._gaps(self.split[node])
+
+    def _gap_of(self, split: int) -> Condition:
+        conditions = self.conditions(split)
         column = conditions[0].column
         if conditions[0].levels is None:
             return is_missing(column, is_category=False)
@@ -75,36 +93,41 @@ class Trees:
                 pending += reversed(self.children(node))
         return found
 
-    def distinct_values(self, tree: int) -> tuple[dict[int, int], np.ndarray]:
-        """For each leaf a number from 1, which leaves of equal value share, and the value for each number."""
-        leaves = [node for node in self.nodes(tree) if self.split[node] == LEAF]
-        values, numbers = np.unique(self.forest.values[self.forest.child[leaves]], axis=0, return_inverse=True)
-        return dict(zip(leaves, (numbers + 1).tolist(), strict=True)), values
+    def distinct_values(self, tree: int) -> tuple[Longs, Floats]:
+        """For each of a tree's leaves a number, which leaves of equal value share, and each number's value.
 
-    def choice(self, tree: int, at_stop: Callable[[int], Expression], program: Program) -> Expression:
-        """``at_stop`` of the node where a row stops: a leaf, or the first node at which it spreads.
-
-        A node's deepest branch is not nested but continues its list of arms. The nesting is then at most the logarithm
-        of the number of leaves, however deep the tree is.
+        The numbers are listed by node.
         """
-        built: dict[int, tuple[int, Expression]] = {}
-        for node in reversed(self.nodes(tree)):
-            if (split := self.split[node]) == LEAF:
-                built[node] = 0, at_stop(node)
-                continue
-            depths, values = map(list, zip(*map(built.pop, self.children(node)), strict=True))
-            conditions = list(self.conditions(split))
-            if self.missing[split] == SPREAD:
-                last_depth, last = 0, at_stop(node)
-            else:
-                place = max(range(len(depths)), key=lambda branch: (depths[branch], branch == self.missing[split]))
-                last_depth, last, _ = depths.pop(place), values.pop(place), conditions.pop(place)
-            whole = last if isinstance(last, Choice) else Choice(deque(), last)
-            whole.arms.extendleft(reversed(list(zip(conditions, values, strict=True))))  # type: ignore[attr-defined]
-            depth = max(last_depth, max(depths) + 1)
-            is_too_deep = depth >= program.max_nesting and node != self.bounds[tree]
-            built[node] = (0, program.define("branch", whole)) if is_too_deep else (depth, whole)
-        return built[self.bounds[tree]][1]
+        nodes, values = slice(self.bounds[tree], self.bounds[tree + 1]), self.forest.values
+        rows, numbers = self.forest.child[nodes][self._is_leaf[nodes]], np.zeros(nodes.stop - nodes.start, np.int64)
+        low = rows.min()
+        distinct = np.bincount(rows - low).nonzero()[0]
+        number_of: dict[bytes, int] = {}
+        numbered = [number_of.setdefault(row, len(number_of)) for row in _as_bytes(values[distinct + low])]
+        numbers[self._is_leaf[nodes]] = np.array(numbered)[distinct.searchsorted(rows - low)]
+        return numbers, np.frombuffer(b"".join(number_of)).reshape(len(number_of), -1)
+
+    def outline(self, tree: int, numbers: Longs, values: Sequence[Expression], program: Program) -> Expression:
+        """``values[numbers[node]]`` for the node where a row stops: a leaf, or the first node at which it spreads.
+
+        Nodes count from the tree's root. Parts that would nest too deep become definitions.
+        """
+        root, end = self.bounds[tree : tree + 2]
+        if self._is_leaf[root]:
+            return values[numbers[0]]
+        arrays, (depths, onward) = (self.forest.nodes, self.forest.splits), np.empty((2, end - root), np.int64)
+        plan_nesting(*arrays, root, program.max_nesting, depths, onward)
+        is_apart, lines = depths == program.max_nesting, np.zeros((4, 2 * (end - root)), np.int64)
+        is_end, numbers, values = is_apart | self._is_leaf[root:end], np.concatenate([numbers, [NESTED]]), list(values)
+
+        def part(top: int) -> Outline:
+            size = list_lines(*arrays, self.tests.first, root, top, onward, is_end, lines)
+            return Outline(self.tests, values, lines[0, :size].copy(), numbers[lines[1, :size]], lines[2, :size].copy())
+
+        for top in (is_apart[1:].nonzero()[0][::-1] + 1).tolist():
+            values.append(program.define("branch", part(top)))
+            numbers[top] = len(values) - 1
+        return part(0)
 
     def blend(self, tree: int, program: Program, first: int = 0) -> list[Expression]:
         """A spreading tree's scores, from ``first`` on: at each node, the sum over branches of gate times child."""
@@ -129,6 +152,10 @@ class Trees:
         if len(gap.levels or ()) <= _MOST_LEVELS_REPEATED:
             return gap
         return AtLeast(program.define("gap", Choice([(gap, 1)], 0)), 1)
+
+
+def _as_bytes(rows: Floats) -> list[bytes]:
+    return np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel().tolist()
 
 
 def _blended(

@@ -27,11 +27,15 @@ class Normals:
     means: Floats
     deviations: Floats
 
+    @property
+    def log_peaks(self) -> Floats:
+        """The log of each kernel's height at its mean."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.shares) - np.log(self.deviations) - math.log(2 * math.pi) / 2
+
     def add_log_densities(self, values: Floats, scores: Floats, n_jobs: int | None = None) -> None:
         """Add every column's log density to ``scores``, of shape (n_rows, n_classes)."""
-        with np.errstate(divide="ignore"):
-            log_peaks = np.log(self.shares) - np.log(self.deviations) - math.log(2 * math.pi) / 2
-        values, arrays = np.ascontiguousarray(values), (self.columns, log_peaks, self.means, self.deviations)
+        values, arrays = np.ascontiguousarray(values), (self.columns, self.log_peaks, self.means, self.deviations)
         sums = np.zeros(scores.shape[::-1])
         add = _add_normals if self.means.shape[2] == 1 else _add_mixtures
         grain = max(256, 4_000_000 // self.means.size)

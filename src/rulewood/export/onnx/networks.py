@@ -1,12 +1,11 @@
 """Bayes models in ONNX: each step of summing out is a sum over one axis of a tensor."""
 
-import math
 from functools import cache, reduce
 
 import numpy as np
 
-from rulewood.export.elimination import Bucket, alignment, buckets_of
-from rulewood.export.lowering import log_prior
+from rulewood.export.buckets import Bucket, alignment, buckets_of
+from rulewood.export.lowering import finite_logs, log_prior
 from rulewood.export.onnx.graph import INT64, Graph
 from rulewood.export.program import NEVER
 from rulewood.models.network import Network
@@ -77,11 +76,9 @@ class _Summing:
 
 
 def _log_densities(graph: Graph, normals: Normals) -> str:
-    with np.errstate(divide="ignore"):
-        peaks = np.log(normals.shares) - np.log(normals.deviations) - math.log(2 * math.pi) / 2
     cells = graph.op("Unsqueeze", graph.pick(graph.matrix, [graph.slots[c] for c in normals.columns.tolist()]), [2])
     offsets = graph.op("Sub", graph.op("Unsqueeze", cells, [3]), normals.means)
     distances = graph.op("Div", offsets, normals.deviations)
     halves = graph.op("Mul", graph.op("Mul", distances, distances), 0.5)
-    logs = _log_sum(graph, graph.op("Sub", np.maximum(peaks, NEVER), halves), 3)
+    logs = _log_sum(graph, graph.op("Sub", finite_logs(normals.log_peaks), halves), 3)
     return graph.op("ReduceSum", graph.op("Where", graph.op("IsNaN", cells), 0.0, logs), [1], keepdims=0)

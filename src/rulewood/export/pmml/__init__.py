@@ -5,12 +5,15 @@ parts that are trees, then the rest of the program as derived fields, since no s
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
+from typing import Any
 
 import rulewood
 from rulewood.export.conditions import input_columns, result_names, unused_name
 from rulewood.export.lowering import Outcomes, lower, outcomes_of
-from rulewood.export.pmml.elements import DOUBLE, Fields, element
-from rulewood.export.program import Both, Choice, Expression, Inference, Operation, Program, Ref, Test, total
+from rulewood.export.outlines import Outline, joined
+from rulewood.export.pmml.elements import DOUBLE, Fields, element, escaped
+from rulewood.export.program import Both, Choice, Expression, Inference, Operation, Program, Ref, total
 from rulewood.models.condition import Condition
 from rulewood.models.decision import level_ties
 from rulewood.models.model import Model
@@ -18,8 +21,9 @@ from rulewood.runtime.errors import ExportError, listing
 
 _MAX_NESTING = 32
 _LABEL_TYPES = {bool: "boolean", int: "integer", float: "double", str: "string"}
-_Leaf = Callable[[float], tuple[list[str], dict[str, object]]]
-"""From a choice's value to a node's children and attributes."""
+_NUMBER = (float, int)
+_Leaf = Callable[[Any], tuple[str, str]]
+"""From a choice's value to the text of its node before the predicate, and after it."""
 
 
 def to_pmml(model: Model) -> str:
@@ -32,14 +36,15 @@ def to_pmml(model: Model) -> str:
 
 
 def _is_tree(value: Expression) -> bool:
-    def is_plain(test: Test) -> bool:
-        return isinstance(test, Condition) or (isinstance(test, Both) and all(map(is_plain, test.tests)))
-
+    if isinstance(value, Outline):
+        return all(isinstance(value.values[place], _NUMBER) for place in value.used())
     if not isinstance(value, Choice):
         return False
-    branches = [*(branch for _, branch in value.arms), value.otherwise]
-    has_plain_tests = all(is_plain(test) for test, _ in value.arms)
-    return has_plain_tests and all(isinstance(branch, int | float) or _is_tree(branch) for branch in branches)
+    for test, branch in value.arms:
+        is_plain = type(test) is Condition or (type(test) is Both and all(type(t) is Condition for t in test.tests))
+        if not (is_plain and (isinstance(branch, _NUMBER) or _is_tree(branch))):
+            return False
+    return isinstance(value.otherwise, _NUMBER) or _is_tree(value.otherwise)
 
 
 def _terms(value: Expression) -> Iterator[Expression]:
@@ -64,6 +69,7 @@ class _Document:
             raise ExportError(f"A PMML input cannot be named {listing(clashes)}. Rename that column and train again.")
         self.target = unused_name(self.schema.target, [*inputs, *self.results])
         self.function = "regression" if self.schema.is_regression else "classification"
+        self._scored = lru_cache(None, typed=True)(lambda score: (f'<Node score="{score}">\n', "\n</Node>"))
         self.target_type = DOUBLE
         if self.schema.classes:
             self.target_type = {"optype": "categorical", "dataType": _LABEL_TYPES[type(self.schema.classes[0])]}
@@ -88,14 +94,21 @@ class _Document:
         prediction = element("OutputField", name="prediction", feature="predictedValue", **self.target_type)
         return element("Output", prediction, *probabilities)
 
-    def _node(self, value: Expression, leaf: _Leaf, predicate: str = "<True/>") -> str:
+    def _tree(self, whole: Expression, leaf: _Leaf, predicate: str = "<True/>") -> str:
         """A row follows the first child whose predicate is true."""
-        if isinstance(value, Choice):
-            children = [self._node(branch, leaf, self.fields.predicate(test)) for test, branch in value.arms]
-            return element("Node", predicate, *children, self._node(value.otherwise, leaf))
-        assert isinstance(value, int | float)
-        children, attributes = leaf(value)
-        return element("Node", predicate, *children, **attributes)
+        if isinstance(whole, Choice):
+            children = [self._tree(branch, leaf, self.fields.predicate(test)) for test, branch in whole.arms]
+            return element("Node", predicate, *children, self._tree(whole.otherwise, leaf))
+        if not isinstance(whole, Outline):
+            return predicate.join(leaf(whole))
+        self.fields.uses |= dict.fromkeys(self.fields.names[column] for column in whole.columns())
+        parts = (
+            whole.value_texts(lambda value: leaf(value)[0], "<Node>\n"),
+            whole.test_texts(self.fields.predicate, "<True/>"),
+            whole.value_texts(lambda value: leaf(value)[1], ""),
+            whole.pick("\n", "\n</Node>\n"),
+        )
+        return f"<Node>\n{predicate}\n{joined(*parts)[:-1]}"
 
     def one_tree(self, outcomes: Outcomes) -> str:
         names, outputs = self.schema.class_names, outcomes.outputs
@@ -103,17 +116,20 @@ class _Document:
             level_ties(outputs)
         scores = [names[choice] for choice in self.model.decide(outputs)] if names else outputs[:, 0].tolist()
 
-        def leaf(number: float) -> tuple[list[str], dict[str, object]]:
-            shares = zip(names, outputs[int(number) - 1].tolist(), strict=False)
-            spread = [element("ScoreDistribution", value=name, recordCount=share) for name, share in shares]
-            return spread, {"id": f"leaf {number}", "score": scores[int(number) - 1]}
+        openings = [f'<ScoreDistribution value="{escaped(name)}" recordCount="' for name in names]
+
+        @cache
+        def leaf(number: int) -> tuple[str, str]:
+            shares = zip(openings, outputs[number - 1].tolist(), strict=False)
+            spread = "".join([f'{opening}{share}"/>\n' for opening, share in shares])
+            return f'<Node id="leaf {number}" score="{escaped(scores[number - 1])}">\n', f"\n{spread}</Node>"
 
         probabilities = (
             element("OutputField", name=result, feature="probability", value=name, **DOUBLE)
             for result, name in zip(self.results[1:], names, strict=True)
         )
         head = self._schema(self.fields.mining_fields(), has_target=True), self._output(probabilities), *self._days()
-        return element("TreeModel", *head, self._node(outcomes.number, leaf), functionName=self.function)
+        return element("TreeModel", *head, self._tree(outcomes.number, leaf), functionName=self.function)
 
     def chain(self, program: Program) -> str:
         segments, derived = [], {}
@@ -124,8 +140,9 @@ class _Document:
                     "PMML has no portable way to sum missing values out of a network whose columns depend on each "
                     "other. Export this model to SQL, ONNX or Python, or use the learner naive-bayes."
                 )
-            name, terms = definition[0], list(_terms(definition[1]))
-            trees, others = [term for term in terms if _is_tree(term)], [term for term in terms if not _is_tree(term)]
+            name, trees, others = definition[0], [], []
+            for term in _terms(definition[1]):
+                (trees if _is_tree(term) else others).append(term)
             if trees:
                 segments.append(self._sum_of_trees(trees, trees_name := f"{name}_trees" if others else name))
             if others:
@@ -141,7 +158,7 @@ class _Document:
         used: dict[str, None] = {}
         for tree in trees:
             self.fields.uses = {}
-            root = self._node(tree, lambda value: ([], {"score": value}))
+            root = self._tree(tree, self._scored)
             head = [self._schema(self._used()), output][: 2 if len(trees) == 1 else 1]
             members.append(element("TreeModel", *head, root, functionName="regression"))
             used |= self.fields.uses

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from rulewood.export.conditions import comparisons, holds_numbers, numeric_levels, shortest, unused_name
+from rulewood.export.outlines import Outline
 from rulewood.export.program import (
     AtLeast,
     Both,
@@ -17,6 +18,7 @@ from rulewood.export.program import (
     Operation,
     Ref,
     Test,
+    as_choice,
 )
 from rulewood.models.condition import Condition
 from rulewood.runtime.errors import ExportError
@@ -34,13 +36,15 @@ DOUBLE = {"optype": "continuous", "dataType": "double"}
 
 
 def escaped(text: object) -> str:
+    if type(text) in (int, float):
+        return str(text)
     if _NOT_XML.search(text := str(text)):
         raise ExportError(f"XML cannot hold {text!r}. Remove its control characters, or export to another format.")
     return text.translate(_ESCAPES)
 
 
 def element(tag: str, *children: str, **attributes: object) -> str:
-    opening = tag + "".join(f' {name}="{escaped(value)}"' for name, value in attributes.items())
+    opening = tag + "".join([f' {name}="{escaped(value)}"' for name, value in attributes.items()])
     return f"<{opening}>\n" + "\n".join(children) + f"\n</{tag}>" if children else f"<{opening}/>"
 
 
@@ -64,7 +68,8 @@ class Fields:
     def __init__(self, schema: Schema, columns: Sequence[int]) -> None:
         self.schema, self.columns = schema, [schema.columns[position] for position in columns]
         self.uses: dict[str, None] = {}
-        self.own = cache(lambda name: unused_name(name, (*schema.names, schema.target)))
+        taken = {name.casefold() for name in (*schema.names, schema.target)}
+        self.own = cache(lambda name: unused_name(name, taken) if name.casefold() in taken else name)
         """A name for a field of ours that is none of the user's."""
         self.names = {
             position: self.own(f"_days_{position}") if column.kind == "date" else column.name
@@ -134,6 +139,8 @@ class Fields:
             return apply(_FUNCTIONS.get(value.name, value.name), *map(self.expression, value.operands))
         if isinstance(value, Choice):
             return self._choice(list(value.arms), value.otherwise)
+        if isinstance(value, Outline):
+            return self.expression(as_choice(value))
         if isinstance(value, Lookup):
             entries, commonest = value.sparse()
             rows = [f"<row><key>{key}</key><value>{found}</value></row>" for key, found in entries]

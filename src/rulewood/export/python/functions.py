@@ -1,17 +1,18 @@
 """Each model shape as Python functions from a row to a dict of amounts by class. A class that is absent has 0."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from rulewood.export.buckets import Bucket, buckets_of
 from rulewood.export.conditions import comparisons, moment_note, shortest
-from rulewood.export.elimination import Bucket, buckets_of
 from rulewood.export.lowering import kernels, log_prior, unknown_shape
-from rulewood.export.program import NEVER, Choice, Expression, Program
+from rulewood.export.outlines import NESTED, OTHERWISE, Outline, joined
+from rulewood.export.program import NEVER, Program
 from rulewood.export.trees import Trees
 from rulewood.models.committee import Committee
 from rulewood.models.condition import Condition
@@ -40,7 +41,7 @@ class Functions:
         self.blocks: list[str] = []
         self.helpers: set[str] = set()
         self._counts: Counter[str] = Counter()
-        self._test = cache(self._test_of)
+        self._test, self._if = cache(self._test_of), cache(self._if_all)
 
     def call(self, shape: Shape) -> str:
         """An expression of ``row`` that gives the shape's outputs."""
@@ -84,7 +85,7 @@ class Functions:
         known = " and ".join(f"{cell} {sign} {bound!r}" for sign, bound in comparisons(condition)) or f"not {missing}"
         return f"{known} or {missing}" if condition.or_missing else known
 
-    def _if(self, conditions: Sequence[Condition]) -> str:
+    def _if_all(self, *conditions: Condition) -> str:
         tests = [
             self._test(c) if len(conditions) == 1 or not c.or_missing else f"({self._test(c)})" for c in conditions
         ]
@@ -112,17 +113,21 @@ class Functions:
         return self._function(self._name("forest"), [*lines, "return softmax(scores, CLASSES)"], "add_up", "softmax")
 
     def _tree(self, trees: Trees, tree: int, offset: int) -> str:
-        def lines(part: Expression, indent: str) -> Iterator[str]:
-            if isinstance(part, Choice):
-                for condition, branch in part.arms:
-                    assert isinstance(condition, Condition)
-                    yield indent + self._if([condition])
-                    yield from lines(branch, indent + "    ")
-                part = part.otherwise
-            assert isinstance(part, int)
-            yield f"{indent}return {self._amounts(trees.value(part), offset)}"
-
-        return self._function(self._name("tree"), lines(trees.choice(tree, int, Program(max_nesting=64)), ""))
+        numbers, values = trees.distinct_values(tree)
+        checkpoint()
+        returns = [f"return {self._amounts(row, offset)}" for row in values.tolist()]
+        outline, name = trees.outline(tree, numbers, range(len(returns)), Program(max_nesting=64)), self._name("tree")
+        if not isinstance(outline, Outline):
+            return self._function(name, returns)
+        breaks = np.array(["\n" + "    " * depth for depth in range(1, outline.depth.max() + 3)], object)
+        is_guarded = (outline.test != OTHERWISE) & (outline.value != NESTED)
+        parts = (
+            breaks[outline.depth],
+            outline.test_texts(self._if, ""),
+            np.where(is_guarded, breaks[outline.depth + 1], ""),
+            outline.value_texts(returns.__getitem__, ""),
+        )
+        return self._function(name, [joined(*parts).lstrip()])
 
     def _spreading_tree(self, trees: Trees, tree: int, offset: int) -> str:
         name, root = self._name("tree"), trees.bounds[tree]
@@ -135,7 +140,7 @@ class Functions:
             if (split := trees.split[node]) != LEAF:
                 children, lines = list(map(reference, trees.children(node))), []
                 for condition, child in zip(trees.conditions(split), children, strict=True):
-                    lines += [self._if([condition]), f"    return [(1.0, {child})]"]
+                    lines += [self._if(condition), f"    return [(1.0, {child})]"]
                 if trees.spreads_at(node):
                     pairs = zip(trees.shares(node), children, strict=True)
                     lines.append(f"return [{', '.join(f'({share!r}, {child})' for share, child in pairs if share)}]")
@@ -151,11 +156,11 @@ class Functions:
             actions = [f"votes.append(({v!r}, {shares}))" for v, shares in zip(shape.votes.tolist(), amounts)]  # noqa: B905
             self.helpers |= {"average", "add_up"}
         rules = zip(shape.rules, actions, strict=False)
-        body = [line for rule, action in rules for line in (self._if(rule), f"    {action}")]
+        body = [line for rule, action in rules for line in (self._if(*rule), f"    {action}")]
         return self._function(self._name("rules"), [*first, *body, last])
 
     def _network(self, network: Network) -> str:
-        name, variables = self._name("network"), [network.variables[at] for at in range(len(network.variables))]
+        name, variables = self._name("network"), list(network.variables)
         marks = {self._title(v): tuple(v.edges.tolist()) or self.schema.columns[v.column].levels for v in variables}
         self._table(f"{name.upper()}_STATES", "Each column's levels, or the upper edges of its bins.", marks)
         members = [

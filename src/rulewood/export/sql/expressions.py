@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from rulewood.export.conditions import comparisons, moment_note, shortest, unused_name
+from rulewood.export.outlines import Outline, joined
 from rulewood.export.program import (
     AtLeast,
     Both,
@@ -19,6 +21,7 @@ from rulewood.export.program import (
     Operation,
     Ref,
     Test,
+    as_choice,
 )
 from rulewood.export.sql.dialects import Dialect
 from rulewood.models.condition import Condition
@@ -31,6 +34,7 @@ _MOST_ARMS = 32
 _MOST_OPERANDS = 12  # Engines parse a sum as a chain as deep as it is long, and limit a function's arguments.
 _SHORT_LIST = 4
 _LINE = 100
+_NUMBER = (float, int)
 
 
 class Writer:
@@ -41,16 +45,16 @@ class Writer:
         self.dialect, self.schema, self.compact = dialect, schema, compact
         self.uses: set[str] = set()
         self.aliases: dict[int, str] = {}
-        self._tests: dict[Condition, str] = {}
-        taken: list[str] = []
+        self._conditions, self._number = cache(self._condition), lru_cache(None, typed=True)(dialect.number)
+        taken: set[str] = set()
         for position in columns:
             stem = re.sub(r"[^A-Za-z0-9\u00c0-\uffff]+", "_", schema.names[position]).strip("_")
             stem = stem.encode(errors="ignore")[:48].decode(errors="ignore").strip()
             if compact or not stem:
                 self.aliases[position] = f"_x{position}"
             else:
-                taken.append(unused_name(stem, taken))
-                self.aliases[position] = dialect.name(taken[-1])
+                taken.add(alias := unused_name(stem, taken))
+                self.aliases[position] = dialect.name(alias)
 
     def reader(self, position: int) -> str:
         """A column of the user's table as the tests take it: NaN and unseen levels are NULL."""
@@ -88,12 +92,14 @@ class Writer:
 
     def text(self, expression: Expression, indent: str = "    ") -> str:
         """Later lines start with ``indent``. A name may span lines, so the text is never indented afterwards."""
-        if isinstance(expression, float | int):
-            return self.dialect.number(expression)
+        if isinstance(expression, _NUMBER):
+            return self._number(expression)
         if isinstance(expression, Choice):
             inner = indent + "  "
             arms = [f"WHEN {self.test(test)} THEN {self.text(value, inner)}" for test, value in expression.arms]
             return self._case("CASE", arms, expression.otherwise, indent)
+        if isinstance(expression, Outline):
+            return self._one_line(expression) if self.compact else self.text(as_choice(expression), indent)
         if isinstance(expression, Ref | Cell):
             self.uses.add(name := expression.name if isinstance(expression, Ref) else self.aliases[expression.column])
             return name
@@ -102,6 +108,14 @@ class Writer:
         if isinstance(expression, Lookup):
             return self._lookup(expression, indent)
         return self._constant(expression.value) if isinstance(expression, Constant) else "NULL"
+
+    def _one_line(self, tree: Outline) -> str:
+        self.uses.update(self.aliases[column] for column in tree.columns())
+        heads, values = tree.test_texts(self._when, " ELSE "), tree.value_texts(self.text, "CASE")
+        return "CASE" + joined(heads, values, tree.pick("", " END"))
+
+    def _when(self, condition: Condition) -> str:
+        return f" WHEN {self._condition(condition)} THEN "
 
     def _constant(self, value: Label) -> str:
         if isinstance(value, bool):
@@ -146,7 +160,7 @@ class Writer:
     def test(self, test: Test) -> str:
         if isinstance(test, Condition):
             self.uses.add(self.aliases[test.column])
-            return self._tests.get(test) or self._tests.setdefault(test, self._condition(test))
+            return self._conditions(test)
         if isinstance(test, AtLeast):
             return f"{self.text(test.left)} >= {self.text(test.right)}"
         parts = map(self.test, test.tests)

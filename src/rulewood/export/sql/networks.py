@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rulewood.export.elimination import Bucket, buckets_of, shallower
+from rulewood.export.buckets import Bucket, buckets_of, shallower
 from rulewood.export.lowering import by_state
 from rulewood.export.program import NEGLIGIBLE, Inference
 from rulewood.export.sql.dialects import Dialect

@@ -96,6 +96,8 @@ class _Sentence:
                 paths[child] = merged((*paths[node], condition))
 
         def text(node: int) -> Constant:
+            if tree.split[node] >= 0 and not trees.spreads_at(node):
+                return _NOTHING
             tests = [conjunction_text(paths[node], schema)] if paths[node] else []
             if not trees.spreads_at(node):
                 return Constant(because(tests))
@@ -104,7 +106,8 @@ class _Sentence:
             tests.append(missing if gap.passes_no_value else f"{missing} or has no branch here")
             return Constant(f"{because(tests)}. The row spreads over the leaves below")
 
-        return self._whole(trees.choice(0, text, self.program))
+        texts = list(map(text, trees.nodes(0)))
+        return self._whole(trees.outline(0, np.arange(len(texts)), texts, self.program))
 
     def of_votes(self, shape: RuleSet) -> Expression:
         """The strongest rule for the class, and the strongest against it."""
