@@ -256,6 +256,22 @@ def test_compare_spreads_its_fits(client):
     assert set(fold_map(lambda job: get_worker().address, range(3))) <= set(client.nthreads())
 
 
+def test_compare_takes_a_dask_frame_and_leaves_its_rows_on_the_workers(monkeypatch):
+    table = table_of().assign(id=[f"r{row}" for row in range(600)], w=lambda table: table.index % 3)
+    options = {"learners": ["naive-bayes", "oner"], "folds": 3, "costs": {("c0", "c1"): 2}}
+    with pytest.warns(RulewoodWarning, match="Left out as identifiers: 'id'"):
+        distributed = rw.compare(spread(table), "y", sample_weight="w", **options)
+    with pytest.warns(RulewoodWarning):
+        local = rw.compare(table.drop(columns=["y", "w"]), table["y"], sample_weight=table["w"], **options)
+    pd.testing.assert_frame_equal(*(one.to_frame().drop(columns="seconds") for one in (distributed, local)))
+    assert distributed.recommendation == local.recommendation
+    assert distributed.trial.examples.n_rows == len(distributed.results["oner"].outputs) == 0
+    assert "Each of 400 rows" in rw.report(distributed).html
+    monkeypatch.setattr("rulewood.cluster.partitions._COPIES", 10**9)
+    with pytest.raises(DataError, match=r"whole table on one worker.*table\.sample\(frac="):
+        rw.compare(spread(table), "y")
+
+
 def test_a_task_takes_one_thread(client):
     assert client.submit(thread_count, None).result() == 1
 
@@ -266,7 +282,7 @@ def test_what_cannot_be_distributed_says_so_and_never_samples():
         with pytest.raises(ParameterError, match=r"cannot be distributed.*--sample N"):
             estimator.fit(frame, "y")
     with pytest.raises(DataError, match="needs the rows in memory"):
-        rw.compare(frame, frame["y"])
+        rw.check(frame, frame["y"])
 
 
 def test_bad_input_is_named():
@@ -300,6 +316,23 @@ def test_train_joins_a_scheduler(suffix, client, tmp_path, capfd):
     status, out, err = command(capfd, line, tmp_path / "parts", "--scheduler", client.scheduler.address)
     assert (status, out) == (0, expected), err
     assert "Dropped 7 of 600 rows" in err
+
+
+@pytest.mark.parametrize("sample_rows", [200_000, 300])
+def test_train_finds_a_leak_and_leaves_out_an_identifier(sample_rows, client, tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr("rulewood.cluster.partitions.SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr("rulewood.cluster.screening._ROWS_OF_EACH_CLASS", 50)
+    rows = pd.Series(np.random.default_rng(0).permutation(6000))
+    table = pd.DataFrame({"y": rows < 12, "ticket": "t" + rows.astype(str), "shop": "s" + (rows % 250).astype(str)})
+    table.assign(refunded=table["y"] * 5.5).to_parquet(tmp_path / "fraud.parquet")
+    line = "train -t y -l naive-bayes --no-cv --json"
+    expected = json.loads(command(capfd, line, tmp_path / "fraud.parquet")[1])
+    status, out, err = command(capfd, line, tmp_path / "fraud.parquet", "--scheduler", client.scheduler.address)
+    found = json.loads(out)
+    assert (status, found["leaks"], found["left_out"]) == (0, ["refunded"], ["ticket"])
+    assert "Likely leak: 'refunded'" in err and "right in 99.8% of rows" in err
+    assert ("random rows" in err) == (sample_rows < 6000)
+    assert found | {"findings": []} == expected | {"findings": []}
 
 
 def test_train_starts_its_own_workers(tmp_path, capfd):

@@ -157,7 +157,7 @@ def check_examples(examples: Examples, advice: str | None = None) -> Check:
         *_leaks(studies, examples),
         *([Finding("numeric_target", (examples.target,), advice)] if advice else []),
         *_useless_columns(studies, examples.n_rows),
-        *_awkward_classes(classes, examples.target),
+        *awkward_classes(classes, examples.target),
         *_conflicting_rows(examples, studies),
     ]
     summaries = tuple(study.summary for study in studies)
@@ -269,7 +269,7 @@ def _useless_columns(studies: list[_Study], n_rows: int) -> Iterator[Finding]:
             yield Finding("duplicate_columns", tuple(names), f"Duplicate columns: {listing(names)}. One is enough.")
 
 
-def _awkward_classes(classes: dict[str, int], target: str) -> Iterator[Finding]:
+def awkward_classes(classes: dict[str, int], target: str) -> Iterator[Finding]:
     if len(classes) == 1:
         yield Finding(
             "constant", (target,), f"Every row has the class {next(iter(classes))!r}: there is nothing to learn."

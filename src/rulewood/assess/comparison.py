@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -20,7 +20,7 @@ from rulewood.estimators.checks import COMMON, one_of, seed_of
 from rulewood.explain.wording import counted, name_text
 from rulewood.models.decision import cost_matrix
 from rulewood.runtime.errors import DataError, ParameterError
-from rulewood.table.frames import result_frame
+from rulewood.table.frames import is_dask, result_frame
 
 USUAL_LEARNERS = (
     *("tree", "c45", "cart"),
@@ -183,22 +183,44 @@ def compare(
     ``learners`` is a list of command-line names or estimators, a dict of them by title, or "all". ``folds`` is a
     number, or each row's fold. ``groups`` keeps rows together and ``order`` tests only on later rows; each is a column
     name or has a value for each row. Identifiers are left out unless ``use`` names them. ``fold_map`` runs the fits.
+    With a Dask DataFrame, its workers keep the rows and run the fits.
     """
     for name, value in (("random_state", random_state), ("n_jobs", n_jobs)):
         COMMON[name].check(name, value)
     if regression and costs is not None:
         raise ParameterError("costs prices errors between classes, so it does not apply to regression. Leave it out.")
     metric, estimators = _metric(metric, regression, costs), _estimators(learners, regression, costs, n_jobs)
-    splitter = folds if isinstance(folds, str) else groups
-    examples, report, left_out = screened(X, y, sample_weight, regression=regression, use=use, groups=splitter)
-    plan = plan_folds(examples, folds, groups=groups, order=order, seed=seed_of(random_state))
-    trial = Trial(examples, plan, cost_matrix(costs, examples.classes))
-    outcomes = trial.run(estimators, fold_map, n_jobs)
+
+    def set_up(X: Any, y: Any, sample_weight: Any) -> SetUp:
+        splitter = folds if isinstance(folds, str) else groups
+        examples, report, left_out = screened(X, y, sample_weight, regression=regression, use=use, groups=splitter)
+        plan = plan_folds(examples, folds, groups=groups, order=order, seed=seed_of(random_state))
+        return SetUp(Trial(examples, plan, cost_matrix(costs, examples.classes)), report, tuple(left_out))
+
+    if is_dask(X):
+        from rulewood.cluster import comparing
+
+        comparing.require_names(folds=folds, groups=groups, order=order)
+        return comparing.compare(X, y, sample_weight, set_up, estimators, metric)
+    ready = set_up(X, y, sample_weight)
+    return concluded(ready, ready.trial.run(estimators, fold_map, n_jobs), estimators, metric)
+
+
+class SetUp(NamedTuple):
+    trial: Trial
+    check: Check
+    left_out: tuple[str, ...]
+
+
+def concluded(
+    ready: SetUp, outcomes: dict[str, Validation | str], estimators: dict[str, Estimator], metric: str
+) -> Comparison:
+    trial, report, left_out = ready
     failures = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
     results = trial.baselines() | {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, str)}
     if len(failures) == len(outcomes):
         raise DataError("Every learner failed. {}: {}".format(*next(iter(failures.items()))))
-    return Comparison(trial, _best_first(results, metric), failures, metric, report, tuple(left_out), estimators)
+    return Comparison(trial, _best_first(results, metric), failures, metric, report, left_out, estimators)
 
 
 def _metric(metric: str | None, regression: bool, costs: Any) -> str:

@@ -104,6 +104,10 @@ def _for_classes(estimator: "Estimator", present: tuple[Label, ...], classes: tu
     return copy
 
 
+def fold_jobs(learners: "Mapping[str, Estimator]", n_folds: int) -> "list[tuple[Estimator, int]]":
+    return [(estimator, fold) for estimator in learners.values() for fold in range(n_folds)]
+
+
 def fit_fold(examples: Examples, folds: Folds, job: "tuple[Estimator, int]") -> Tested | str:
     """Fit on one fold's training rows and score its test rows. A failure comes back as its message."""
     estimator, fold = job
@@ -139,9 +143,7 @@ class Trial:
         self, learners: "Mapping[str, Estimator]", fold_map: FoldMap | None = None, n_jobs: int | None = None
     ) -> dict[str, Validation | str]:
         """Each learner's validation, or the message with which it failed."""
-        results: dict[str, Validation | str] = {}
-        n_folds, fit = len(self.folds), partial(fit_fold, self.examples, self.folds)
-        jobs = [(estimator, fold) for estimator in learners.values() for fold in range(n_folds)]
+        jobs, fit = fold_jobs(learners, len(self.folds)), partial(fit_fold, self.examples, self.folds)
         # Every fold would repeat the notices, and a level that only its test rows have is no news.
         quiet = warnings.catch_warnings(action="ignore", category=RulewoodWarning)
         with quiet, progress.task("Cross-validating", len(jobs)) as advance:
@@ -155,7 +157,13 @@ class Trial:
                 fits = parallel_map(lambda job: reported(fit(job)), jobs, 1 if is_large else n_jobs)
             else:
                 fits = list(map(reported, fold_map(fit, jobs)))
-        for name in learners:
+        return self.outcomes(learners, fits)
+
+    def outcomes(self, names: Iterable[str], fits: Sequence[Tested | str]) -> dict[str, Validation | str]:
+        """From the results of ``fold_jobs``."""
+        results: dict[str, Validation | str] = {}
+        n_folds = len(self.folds)
+        for name in names:
             own, fits = fits[:n_folds], fits[n_folds:]
             tested = [result for result in own if isinstance(result, Tested)]
             failure = next((result for result in own if isinstance(result, str)), None)

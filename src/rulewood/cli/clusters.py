@@ -1,19 +1,21 @@
 """``--workers`` and ``--scheduler``."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from rulewood.cli import terminal
 from rulewood.cli.paths import is_stream
 from rulewood.cli.reading import ReadOptions
 from rulewood.cli.settings import parse_costs
 from rulewood.runtime.errors import DataError, ParameterError, import_extra
 
 if TYPE_CHECKING:
+    from rulewood.assess.checking import Check
     from rulewood.assess.validation import FoldMap
     from rulewood.estimators.base import Estimator
     from rulewood.table.schema import Schema
@@ -52,16 +54,20 @@ def fit_on_cluster(
     target: str,
     *,
     drop: Sequence[str] | None,
+    use: Sequence[str],
     weights: str | None,
     cost: Sequence[str] | None,
     workers: int | None,
     scheduler: str | None,
-) -> None:
+    announce: "Callable[[Check], None]",
+) -> "tuple[Check, list[str]]":
+    """Returns the check of the table, and the identifiers that were left out."""
     import_extra("distributed", "dask")
     from rulewood.assess.examples import find_columns
     from rulewood.cli.tables import announce_unlabelled
     from rulewood.cluster import connected, frames
     from rulewood.cluster.reading import pieces_of
+    from rulewood.cluster.screening import check_table
 
     if is_stream(file):
         raise DataError("Workers cannot read a pipe. Save the table as a file, best as Parquet.")
@@ -71,16 +77,24 @@ def fit_on_cluster(
         pieces = pieces_of(client, file, reading, Path(folder) if folder else None)
         names = pieces.empty.columns
         label = find_columns([target], names, f"{file}: --target")[0]
-        weight = weights and find_columns([weights], names, f"{file}: --weights")[0]
+        weight = find_columns([weights], names, f"{file}: --weights")[0] if weights else None
         dropped = set(find_columns(drop or (), names, f"{file}: --drop")) - {weight}
         if label in (weight, *dropped):
             raise ParameterError(f"--drop or --weights names the target, {label!r}. Leave that option out.")
+        kept = [name for name in names if name not in dropped]
+        table, regression = pieces.labelled(kept, label), estimator.is_regressor
+        check, n_sampled = check_table(client, table, label, weight, pieces.n_rows, regression=regression, use=use)
+        if not weight:
+            announce_unlabelled(pieces.n_rows - check.n_rows, pieces.n_rows, label)
+        if n_sampled:
+            terminal.note(f"The checks for leaks and identifiers saw {n_sampled:,} random rows. Training uses all.")
+        left_out = check.leave_out(find_columns(use, kept, "--use"))
+        announce(check)
 
-        def surveyed(schema: "Schema", n_rows: int) -> None:
+        def surveyed(schema: "Schema") -> None:
             if cost:
                 estimator.set_params(costs=parse_costs(cost, schema.classes))
-            if not weight and getattr(estimator, "class_weight", None) is None:
-                announce_unlabelled(pieces.n_rows - n_rows, pieces.n_rows, label)
 
-        table = pieces.labelled([name for name in names if name not in dropped], label)
-        frames.fit(estimator, table, label, weight or None, surveyed)
+        table = pieces.labelled([name for name in kept if name not in left_out], label)
+        frames.fit(estimator, table, label, weight, surveyed)
+    return check, left_out

@@ -1,5 +1,6 @@
 """``rulewood train``."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,7 @@ from rulewood.runtime.errors import ParameterError, notice
 
 if TYPE_CHECKING:
     from rulewood.assess.checking import Check
+    from rulewood.assess.validation import CrossValidation
     from rulewood.estimators.base import Estimator
 
 
@@ -57,23 +59,27 @@ def train(
     estimator = make_estimator(learner, settings, regression=regression)
     if cost and getattr(estimator, "costs", None) is not None:
         raise ParameterError("--cost and --set costs say the same thing. Keep one.")
+    announce = partial(_announce, has_costs=bool(cost), as_json=as_json)
     if on_cluster:
         clusters.refuse_on_a_cluster(sample=sample, folds=folds, group=group, order=order, report=page)
-        clusters.fit_on_cluster(
+        report, left_out = clusters.fit_on_cluster(
             estimator,
             file,
             reading,
             target,
             drop=drop,
+            use=use or (),
             weights=weights,
             cost=cost,
             workers=workers,
             scheduler=scheduler,
+            announce=announce,
         )
         _keep_and_show(estimator, output, as_json)
-        terminal.note("On a cluster the columns are not checked and the model is not cross-validated: use evaluate.")
+        if not no_cv:
+            terminal.note("On a cluster the model is not cross-validated. Judge it on other rows with evaluate.")
         if as_json:
-            terminal.say_json(model_summary(estimator.model_) | {"cross_validation": None})
+            _say_json(estimator, report, left_out, None)
         return
 
     import numpy as np
@@ -90,7 +96,7 @@ def train(
     skipped = no_cv or examples.n_rows < 2
     plan = None if skipped else plan_folds(examples, folds, groups=group, order=order, seed=seed)
     examples = examples.compacted()
-    _announce(report, has_costs=bool(cost), as_json=as_json)
+    announce(report)
 
     rows = examples.present  # The examples' columns are already coded, which for text is much of the work.
     estimator.fit(
@@ -101,9 +107,7 @@ def train(
         None if plan is None else cross_validate(Trial(examples, plan, estimator.model_.costs), learner, estimator)
     )
     if as_json:
-        checked = {"leaks": report.leaks, "left_out": left_out, "findings": report.to_dict()["findings"]}
-        validated = {"cross_validation": validation and validation.to_dict()}
-        terminal.say_json(checked | model_summary(estimator.model_) | validated)
+        _say_json(estimator, report, left_out, validation)
     elif validation is not None:
         terminal.say(f"\n{validation}")
     if page is not None:
@@ -118,6 +122,14 @@ def _keep_and_show(estimator: "Estimator", output: Path | None, as_json: bool) -
         terminal.note(f"Saved the model as {output}.")
     if not as_json:
         terminal.say(estimator.describe(terminal.screen_lines()))
+
+
+def _say_json(
+    estimator: "Estimator", report: "Check", left_out: list[str], validation: "CrossValidation | None"
+) -> None:
+    checked = {"leaks": report.leaks, "left_out": left_out, "findings": report.to_dict()["findings"]}
+    validated = {"cross_validation": validation and validation.to_dict()}
+    terminal.say_json(checked | model_summary(estimator.model_) | validated)
 
 
 def _announce(report: "Check", *, has_costs: bool, as_json: bool) -> None:

@@ -59,15 +59,15 @@ def distributed_learner(estimator: Any) -> Callable[[Any, Partitions], Learned]:
 
 
 def fit(
-    estimator: Estimator, X: Any, y: Any, sample_weight: Any, surveyed: Callable[[Schema, int], None] | None = None
+    estimator: Estimator, X: Any, y: Any, sample_weight: Any, surveyed: Callable[[Schema], None] | None = None
 ) -> Estimator:
-    """``surveyed`` hears the schema and the number of rows, before learning starts."""
+    """``surveyed`` hears the schema before learning starts."""
     learner = distributed_learner(estimator)
     with connected() as client:
         table = Partitions(client, estimator, X, y, sample_weight)
         schema, totals = table.survey.schema, np.array(table.survey.totals)
         if surveyed:
-            surveyed(schema, table.survey.n_rows)
+            surveyed(schema)
         costs = estimator.cost_matrix(schema)
         shape, record = learner(estimator, table)
     estimator.__dict__.pop("_early", None)  # The rows that partial_fit was holding.

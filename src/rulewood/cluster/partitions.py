@@ -1,13 +1,14 @@
 """A labelled Dask frame that has been surveyed. Each pass reads its partitions afresh, so it takes constant memory."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.dataframe as dd
 import numpy as np
+from dask.dataframe.dispatch import concat
 
 from rulewood.cluster.clients import add, narrowed, worker_threads
 from rulewood.cluster.survey import LABEL, WEIGHT, Brief, Survey, changed_error, merge, settle, summarise
@@ -15,7 +16,7 @@ from rulewood.runtime import progress
 from rulewood.runtime.errors import DataError, suggestion
 from rulewood.table.dataset import Dataset
 from rulewood.table.encoding import positions_of
-from rulewood.table.frames import as_frame
+from rulewood.table.frames import Frame, as_frame
 from rulewood.table.targets import target_name
 
 SAMPLE_ROWS = 200_000
@@ -29,27 +30,60 @@ def task(function: Callable[..., Any], *fixed: Any, **named: Any) -> Any:
     return dask.delayed(partial(function, *fixed, **named), pure=False)
 
 
+class Labelled(NamedTuple):
+    frames: list[Any]
+    """Each partition, not yet read, with its labels and any weights as the columns ``LABEL`` and ``WEIGHT``."""
+    header: Frame
+    """The columns to learn from, without rows."""
+    target: str
+
+
+def labelled(X: Any, y: Any, sample_weight: Any, *, regression: bool) -> Labelled:
+    X, y = _apart(X, y, "y")
+    X, weights = (X, None) if sample_weight is None else _apart(X, sample_weight, "sample_weight")
+    header, series = as_frame(X._meta), [y] if weights is None else [y, weights]
+    if not header.names:
+        raise DataError("The table has no column to learn from. Add one.")
+    meta = _together(X._meta, *(one._meta for one in series))
+    options = {"enforce_metadata": False, "align_dataframes": False, "transform_divisions": False}
+    frames = dd.map_partitions(_together, X, *series, meta=meta, **options).to_delayed()
+    return Labelled(frames, header, target_name(y, regression))
+
+
+def unlabelled(frames: Sequence[Any], target: str) -> tuple[Any, Any, Any]:
+    """Some of those partitions as one ``X``, ``y`` and ``sample_weight``."""
+    X = concat(list(frames), ignore_index=True)
+    return X, X.pop(LABEL).rename(target), X.pop(WEIGHT) if WEIGHT in X.columns else None
+
+
+def require_room(client: Any, n_cells: int, remedy: str) -> None:
+    """For in-memory fits to the whole table, one on each thread."""
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    room = min((worker["memory_limit"] or np.inf) / worker["nthreads"] for worker in workers)
+    if (need := _COPIES * 8 * n_cells) > room:
+        raise DataError(
+            f"Each fit needs the whole table on one worker: about {need / 1e9:,.1f} GB, where there is "
+            f"{room / 1e9:,.1f} GB. {remedy} a sample such as table.sample(frac={room / need / 2:.1g}, random_state=0)."
+        )
+
+
+def sample_size(n_columns: int) -> int:
+    return min(SAMPLE_ROWS, max(10_000, _SAMPLE_CELLS // n_columns))
+
+
 class Partitions:
     def __init__(self, client: Any, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
         self.client, self.threads = client, worker_threads(client)
-        X, y = _apart(X, y, "y")
-        X, weights = (X, None) if sample_weight is None else _apart(X, sample_weight, "sample_weight")
-        frame = as_frame(X._meta)
-        if not frame.names:
-            raise DataError("The table has no column to learn from. Add one.")
+        self.frames, header, target = labelled(X, y, sample_weight, regression=estimator.is_regressor)
         brief = Brief(
-            frame.names,
-            frame.named,
-            target_name(y, estimator.is_regressor),
-            positions_of(estimator.categorical_features, frame.names),
+            header.names,
+            header.named,
+            target,
+            positions_of(estimator.categorical_features, header.names),
             estimator.is_regressor,
             getattr(estimator, "class_weight", None),
-            min(SAMPLE_ROWS, max(10_000, _SAMPLE_CELLS // len(frame.names))),
+            sample_size(len(header.names)),
         )
-        series = [y] if weights is None else [y, weights]
-        meta = _together(X._meta, *(one._meta for one in series))
-        options = {"enforce_metadata": False, "align_dataframes": False, "transform_divisions": False}
-        self.frames = dd.map_partitions(_together, X, *series, meta=meta, **options).to_delayed()
         self._surveyed = client.compute(self._survey(brief))
         self._shared_survey = client.submit(operator.getitem, self._surveyed, 0)
         with progress.task("Surveying the partitions", 1):
@@ -82,14 +116,8 @@ class Partitions:
     @cached_property
     def whole(self) -> Any:
         """A future of the whole table as one ``Dataset``, for fits that each worker makes by itself."""
-        need = _COPIES * 8 * self.survey.n_rows * len(self.survey.schema.columns)
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        room = min((worker["memory_limit"] or np.inf) / worker["nthreads"] for worker in workers)
-        if need > room:
-            raise DataError(
-                f"Each fit needs the whole table on one worker: about {need / 1e9:,.1f} GB, where there is "
-                f"{room / 1e9:,.1f} GB. Leave estimator out, which grows trees from counts, or use a sample."
-            )
+        n_cells = self.survey.n_rows * len(self.survey.schema.columns)
+        require_room(self.client, n_cells, "Leave estimator out, which grows trees from counts, or use")
         return self.client.compute(task(_stacked)(*self.each(lambda data, first_row: data).values()))
 
 

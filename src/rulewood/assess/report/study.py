@@ -92,8 +92,9 @@ def study_training(
 
 
 def study_comparison(comparison: Comparison) -> Study:
-    name, results = comparison.recommended, comparison.results
-    model = None if results[name].is_baseline else _fitted(comparison.estimators[name], comparison.trial.examples)
+    name, results, examples = comparison.recommended, comparison.results, comparison.trial.examples
+    can_fit = examples.n_rows and not results[name].is_baseline  # The rows of a Dask frame stay on its workers.
+    model = _fitted(comparison.estimators[name], examples) if can_fit else None
     study = Study(
         comparison.check.target,
         model,
@@ -143,12 +144,12 @@ def _fitted(estimator: Estimator, examples: Examples) -> Model:
 
 def _validated(study: Study, trial: Trial, result: Validation) -> Study:
     examples, rows, rankings = trial.examples, np.flatnonzero(trial.folds.of_row >= 0), {}
-    if examples.classes:
+    if examples.classes and examples.n_rows:
         tally = ClassTally(examples.outcome.class_names)
         tally.add(examples.y[rows], result.outputs[rows], result.choices[rows], examples.weights[rows])
         rankings = tally.rankings()
     method = (
-        f"Each of {counted(len(rows), 'row')} was predicted by a model trained without it "
+        f"Each of {counted(result.scores.n_rows, 'row')} was predicted by a model trained without it "
         f"(cross-validation in {trial.folds}). The figures hold for new cases that resemble these."
     )
     return replace(study, method=method, scores=result.scores, rankings=rankings, is_cross_validated=True)
