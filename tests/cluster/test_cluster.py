@@ -318,20 +318,19 @@ def test_train_joins_a_scheduler(suffix, client, tmp_path, capfd):
     assert "Dropped 7 of 600 rows" in err
 
 
-@pytest.mark.parametrize("sample_rows", [200_000, 300])
+@pytest.mark.parametrize("sample_rows", [200_000, 2_000])
 def test_train_finds_a_leak_and_leaves_out_an_identifier(sample_rows, client, tmp_path, capfd, monkeypatch):
     monkeypatch.setattr("rulewood.cluster.partitions.SAMPLE_ROWS", sample_rows)
-    monkeypatch.setattr("rulewood.cluster.screening._ROWS_OF_EACH_CLASS", 50)
-    rows = pd.Series(np.random.default_rng(0).permutation(6000))
-    table = pd.DataFrame({"y": rows < 12, "ticket": "t" + rows.astype(str), "shop": "s" + (rows % 250).astype(str)})
+    rows = pd.Series(np.random.default_rng(0).permutation(20_000))
+    table = pd.DataFrame({"y": rows < 12, "ticket": "t" + rows.astype(str), "shop": "s" + (rows % 2000).astype(str)})
     table.assign(refunded=table["y"] * 5.5).to_parquet(tmp_path / "fraud.parquet")
     line = "train -t y -l naive-bayes --no-cv --json"
     expected = json.loads(command(capfd, line, tmp_path / "fraud.parquet")[1])
     status, out, err = command(capfd, line, tmp_path / "fraud.parquet", "--scheduler", client.scheduler.address)
     found = json.loads(out)
     assert (status, found["leaks"], found["left_out"]) == (0, ["refunded"], ["ticket"])
-    assert "Likely leak: 'refunded'" in err and "right in 99.8% of rows" in err
-    assert ("random rows" in err) == (sample_rows < 6000)
+    assert "Likely leak: 'refunded'" in err and "right in 99.9% of rows" in err
+    assert ("random rows" in err) == (sample_rows < len(table))
     assert found | {"findings": []} == expected | {"findings": []}
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from rulewood.cluster.binary import BinaryDraft
 from rulewood.cluster.growing import Runs
 from rulewood.cluster.survey import Survey
-from rulewood.learn.ensembles.best_first import LARGEST_STEP, BoostingRules
-from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.learn.ensembles.best_first import BoostingRules, open_children, set_values
+from rulewood.runtime.arrays import Ints, Longs
+from rulewood.runtime.kernel import kernel
 
 
 class BestFirstDraft(BinaryDraft):
@@ -19,15 +20,7 @@ class BestFirstDraft(BinaryDraft):
     """
 
     def __init__(self, survey: Survey, recipe: Any, plan: BoostingRules) -> None:
-        limits = {
-            "min_rows": plan.min_rows,
-            "min_weight": 1e-3,
-            "l2": plan.l2,
-            "smoothing": 10,
-            "gaps_follow_rows": 1,
-            "guards_subsets": 1,
-        }
-        super().__init__(survey, recipe, recipe.seed, plan.directions, **limits)
+        super().__init__(survey, recipe, recipe.seed, plan.directions, **plan.limits())
         self.plan, self.chosen, self.is_asked = plan, np.zeros(0, np.int32), {0}
 
     def may_split(self, nodes: Longs) -> Any:
@@ -37,16 +30,8 @@ class BestFirstDraft(BinaryDraft):
         self.find_splits(nodes, runs, self.plan.n_columns)
         self.chosen = self._best_first()
         fresh = self.chosen[self.routes["child"][self.chosen] == 0]
-        children, parents = self.split(fresh), self.nodes[fresh]
-        left, right = children[::2], children[1::2]
-        self.sums[left] = np.column_stack([parents["left_gradient"], parents["left_mass"]])
-        self.sums[right] = self.sums[fresh] - self.sums[left]
-        for name in ("lower", "upper"):
-            self.nodes[name][children] = np.repeat(parents[name], 2)
-        middle, direction = (self._values(left) + self._values(right)) / 2, self.directions[parents["column"]]
-        for sign, below, above in ((1, left, right), (-1, right, left)):
-            own = direction == sign
-            self.nodes["upper"][below[own]] = self.nodes["lower"][above[own]] = middle[own]
+        self.split(fresh)
+        _open_all(self.nodes, fresh, self.directions, self.rules, self.sums)
         # The children of the last split that there is room for will never be split.
         firsts = self.routes["child"][self.chosen[: self.plan.max_leaves - 2]]
         firsts = firsts[self.depth[firsts] < (self.plan.max_depth or np.inf)].tolist()
@@ -64,10 +49,6 @@ class BestFirstDraft(BinaryDraft):
                 heapq.heappush(heap, (-gains[other], other))
         return np.array(chosen, np.int32)
 
-    def _values(self, nodes: Any) -> Floats:
-        values = self.sums[nodes, 0] * self.recipe.units.gradient / (self.weights(nodes) + self.plan.l2)
-        return values.clip(self.nodes["lower"][nodes], self.nodes["upper"][nodes])
-
     def finished(self) -> tuple[Any, Any]:
         """The records and the routes of the nodes that stand."""
         firsts = self.routes["child"][self.chosen]
@@ -76,5 +57,14 @@ class BestFirstDraft(BinaryDraft):
         child[self.chosen] = 1 + 2 * np.arange(len(self.chosen))
         nodes, routes = self.nodes[kept], self.routes[kept]
         nodes["child"] = routes["child"] = child[kept]
-        nodes["value"][1:] = self.plan.learning_rate * self._values(kept[1:]).clip(-LARGEST_STEP, LARGEST_STEP)
+        set_values(nodes, float(self.plan.learning_rate), self.rules)
         return nodes, routes
+
+
+@kernel
+def _open_all(nodes: Any, parents: Ints, directions: Ints, search: Any, sums: Longs) -> None:
+    for parent in parents:
+        first = nodes[parent].child
+        open_children(nodes[parent], nodes[first], nodes[first + 1], directions[nodes[parent].column], search)
+        for child in range(first, first + 2):
+            sums[child, 0], sums[child, 1] = nodes[child].gradient, nodes[child].mass

@@ -29,8 +29,7 @@ class MemberDraft(BinaryDraft):
     per_node = (*BinaryDraft.per_node, "is_retried")
 
     def __init__(self, survey: Survey, recipe: Any, rules: TreeRules, seed: int) -> None:
-        names = ("min_rows", "min_weight", "min_split_weight", "entropy", "guards_subsets")
-        limits = {name: getattr(rules, name) for name in names}
+        limits = rules.limits()
         if not recipe.units.count_bits:
             limits["min_weight"] = max(rules.min_weight, rules.min_rows * (rules.min_rows > 1))
         super().__init__(survey, recipe, seed, None, **limits)

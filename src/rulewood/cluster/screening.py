@@ -1,6 +1,6 @@
 """The checks that ``train`` makes first, for leaks and identifiers, on a worker.
 
-A small table is checked whole. Of a larger one they see a random sample, with extra rows of each class.
+A small table is checked whole. Of a larger one they see a random sample, with extra rows of rare classes.
 """
 
 import warnings
@@ -14,13 +14,10 @@ import numpy as np
 
 from rulewood.assess.checking import Check, awkward_classes, screened
 from rulewood.cluster.partitions import labelled, sample_size, task, unlabelled
-from rulewood.cluster.survey import LABEL, present_rows
+from rulewood.cluster.survey import LABEL, present_rows, sampling_keys
 from rulewood.runtime.errors import RulewoodWarning
 from rulewood.table.schema import level_text
 
-_ROWS_OF_EACH_CLASS = 1_000
-_FEWEST_IN_A_PARTITION = 10
-_MOST_CLASSES = 100
 _LEAST_DISTINCT_SHARE = 0.4  # No column with fewer distinct values a row counts as an identifier in memory.
 
 
@@ -30,8 +27,7 @@ def check_table(
     """The check, and the size of its sample, if it had one. ``n_rows`` need only be near."""
     frames, header, target = labelled(table, target, weight, regression=regression)
     share = min(1.0, sample_size(len(header.names)) / max(1, n_rows))
-    n_extra = 0 if regression else max(_FEWEST_IN_A_PARTITION, _ROWS_OF_EACH_CLASS // len(frames))
-    samples = map(task(_sampled, share, n_extra), frames, range(len(frames)))
+    samples = map(task(_sampled, share, regression), frames, range(len(frames)))
     check, counts = client.compute(task(_checked, target, regression, use)(*samples)).result()
     if check.n_rows == counts.total():
         return check, None
@@ -48,18 +44,12 @@ def check_table(
     return replace(check, n_rows=counts.total(), classes=classes, findings=findings), check.n_rows
 
 
-def _sampled(share: float, n_extra: int, frame: Any, index: int) -> tuple[Any, Counter]:
+def _sampled(share: float, regression: bool, frame: Any, index: int) -> tuple[Any, Counter]:
     """Some of a partition's rows, in order, and the number of all its rows in each class."""
     frame = present_rows(frame)[0]
-    keys = np.random.default_rng(index).random(len(frame))
-    is_drawn = keys < share
-    if not n_extra:
-        return frame[is_drawn], Counter({None: len(frame)})
-    codes, labels = frame[LABEL].factorize()
-    sizes = np.bincount(codes)
-    if len(labels) <= _MOST_CLASSES:
-        is_drawn |= keys * sizes[codes] < n_extra
-    return frame[is_drawn], Counter(dict(zip(map(level_text, labels.tolist()), sizes.tolist(), strict=True)))
+    codes, labels = (np.zeros(len(frame), np.int32), np.zeros(1)) if regression else frame[LABEL].factorize()
+    counts = zip(map(level_text, labels.tolist()), np.bincount(codes, minlength=len(labels)).tolist(), strict=True)
+    return frame[sampling_keys(codes, index) < share], Counter(dict(counts))
 
 
 def _checked(target: str, regression: bool, use: Sequence[str], *samples: tuple[Any, Counter]) -> tuple[Check, Counter]:

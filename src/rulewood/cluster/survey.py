@@ -26,6 +26,7 @@ from rulewood.table.schema import Schema
 LABEL, WEIGHT = "\0label", "\0weight"
 """The names under which these travel beside a partition's columns."""
 _FIRST_CELLS = 2_000
+_LEAST_SHARE_OF_A_SAMPLE = 0.005
 
 
 class Brief(NamedTuple):
@@ -80,7 +81,14 @@ def summarise(frame: Any, index: int, brief: Brief, n_drawn: int) -> Summary:
     summary.weights.update(dict(zip(classes, np.bincount(labels, weights).tolist(), strict=True)))
     summary.whole_weights = bool((weights == np.rint(weights)).all())
     summary.witnesses = [_witnesses(frame.iloc[:, position], position, brief) for position in range(len(brief.names))]
-    return _with_sample(summary, frame, np.random.default_rng(index).random(len(frame)), n_drawn)
+    return _with_sample(summary, frame, sampling_keys(labels, index), n_drawn)
+
+
+def sampling_keys(labels: Ints, index: int) -> Floats:
+    """A sample takes the rows of the lowest keys. A rare class's are lowered, or it might get no rows at all."""
+    shares = np.bincount(labels) / len(labels)
+    lowering = (shares / min(_LEAST_SHARE_OF_A_SAMPLE, 0.5 / max(1, len(shares)))).clip(max=1)
+    return np.random.default_rng(index).random(len(labels)) * lowering[labels]
 
 
 def _with_sample(summary: Summary, frame: Any, keys: Floats, size: int) -> Summary:

@@ -1,53 +1,39 @@
-"""CART and ID3 from histograms. A bin's rows of one class are one weighted entry to the in-memory scans."""
+"""Grows the trees of CART and ID3."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from rulewood.cluster.exact_search import Entries, search_binary, search_by_gain
 from rulewood.cluster.growing import Draft, Runs, grow_level
 from rulewood.cluster.recipes import Targets, Weigh, as_given
-from rulewood.cluster.routing import Router, branch_for
+from rulewood.cluster.routing import Router
 from rulewood.cluster.shards import BLOCK, Shard, Shards
 from rulewood.cluster.subtrees import NodeRows, grow_subtrees
 from rulewood.cluster.survey import Survey
-from rulewood.cluster.tallying import COLUMN_MASK, Replies
-from rulewood.learn.trees.binary_splits import best_cut, note_subset
-from rulewood.learn.trees.gain_splits import SMALL, cut_gain, levels_gain
+from rulewood.cluster.tallying import Replies
+from rulewood.learn.trees.gain_splits import SMALL
 from rulewood.learn.trees.grower import Grown, Subtree, grow, joined, with_room
 from rulewood.learn.trees.state import (
     CART,
     FRAME,
-    HEAVIEST,
-    MISSING,
     N_LEVELS,
     NODE,
-    ROW,
+    Arena,
     Sapling,
     Settings,
-    Table,
-    Work,
     new_table,
     new_work,
 )
-from rulewood.learn.trees.subsets import best_subset
-from rulewood.learn.trees.tallies import label_rows, tally_levels, weight_of
 from rulewood.learn.trees.tree import Tree, assemble, cuts_of
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
-from rulewood.runtime.kernel import inline, kernel
-from rulewood.table.binning import CUT_SETS, MAX_BINS
+from rulewood.runtime.kernel import kernel
+from rulewood.table.binning import MAX_BINS
 from rulewood.table.cuts import cuts_between
 from rulewood.table.dataset import Dataset
-
-
-class _Entries(NamedTuple):
-    amounts: Floats
-    """For each bin of the runs: the weight of each class, or a weight and a mean."""
-    line: Longs
-    rows: Longs
 
 
 class _ExactDraft(Draft):
@@ -63,8 +49,10 @@ class _ExactDraft(Draft):
         self.levels, self.used = np.empty(0, np.int32), np.zeros(3, np.int64)
         size = 256 * max(1, self.n_classes)
         table = new_table(survey.outline(size), survey.weight, settings.criterion)
-        self.table = table._replace(labels=np.zeros(size, np.int32), targets=np.zeros(size))
-        self.work, self.nodes["column"] = new_work(self.table), -1
+        self.table = table._replace(
+            labels=np.zeros(size, np.int32), targets=np.zeros(size), line_of=table.line_of.clip(max=0)
+        )
+        self.work = new_work(self.table)
         n_branches = 2 if settings.method == CART else max(2, survey.schema.n_levels.max())
         self.hand_over_if_deep(settings.max_depth, n_branches, bytes_a_cell=24)
         self.unmeasured = self.waiting[: 0 if self.n_classes else 1]
@@ -78,13 +66,14 @@ class _ExactDraft(Draft):
     def search(self, nodes: Ints, runs: Runs) -> None:
         if self.n_classes and self.n_nodes == 1:
             self.totals[:1] = self.class_weights(self.sums[:1])
-            if not self.is_open([0])[0]:
-                return
+        if not len(self.survey.usable) or (self.n_nodes == 1 and not self.is_open([0])[0]):
+            return
         size, n_listed = len(self.table.labels), self.used[N_LEVELS] + len(runs.keys) * self.table.n_levels.any()
-        entries = _Entries(self._amounts(runs.sums), np.empty(size, np.int64), np.arange(size))
+        entries = Entries(self._amounts(runs.sums), Arena(np.tile(np.arange(size), (2, 1)), np.empty(0)))
         self.levels = with_room(self.levels, int(n_listed))
         sapling = Sapling(self.nodes, self.totals, self.levels, np.empty(0, FRAME), self.used)
-        _search(self.table, self.settings, runs, entries, self.work, sapling, self.routes)
+        search = search_binary if self.settings.method == CART else search_by_gain
+        search(self.table, self.settings, runs, entries, self.work, sapling, self.routes)
         children = self.add_children(nodes[self.nodes["n_branches"][nodes] > 0])
         self.total_children(runs)
         if self.n_classes:
@@ -200,104 +189,3 @@ def _add_moments(node_of: Ints, y: Floats, weights: Floats, totals: Floats) -> N
         totals[node, 0] += weights[row]
         totals[node, 1] += gap * (weights[row] / totals[node, 0])
         totals[node, 2] += weights[row] * gap * (y[row] - totals[node, 1])
-
-
-@kernel
-def _list_entries(table: Table, runs: Runs, run: int, entries: _Entries, work: Work) -> int:
-    """Lay one run out as the scans expect a column: by rising value, with the missing ones last."""
-    start, stop, size = runs.starts[run], runs.starts[run + 1], 0
-    column, has_gaps = runs.keys[start] >> 8 & COLUMN_MASK, runs.keys[start] & 255 == 0
-    for place in range(start + has_gaps, stop + has_gaps):
-        cell = place if place < stop else start
-        code = runs.keys[cell] & 255
-        for label in range(max(1, table.n_classes)):
-            if entries.amounts[cell, label] > 0:
-                work.cells[size, 0], table.labels[size] = entries.amounts[cell, label], label
-                table.targets[size] = 0.0 if table.n_classes else entries.amounts[cell, 1]
-                table.values[column, size] = code - 1 if code else math.nan
-                entries.line[size] = (code << 32 if code else MISSING) | size
-                size += 1
-    return size
-
-
-@inline
-def _note_cut(line: Longs, place: int, missing: int, record: Any) -> None:
-    record["n_branches"], record["missing"], record["n_levels"] = 2, missing, 0
-    record["low"] = (line[place] >> 32) - 1 if line[place + 1] < MISSING else math.inf
-    record["high"] = (line[place + 1] >> 32) - 1 if line[place + 1] < MISSING else math.inf
-
-
-@kernel
-def _search(
-    table: Table, settings: Settings, runs: Runs, entries: _Entries, work: Work, sapling: Sapling, routes: Any
-) -> None:
-    """The choice among the columns follows ``choose_binary`` and ``choose_by_gain``, ties included."""
-    line, rows = entries.line, entries.rows
-    for slot in range(runs.nodes.size):
-        node, bar, best = runs.nodes[slot], -math.inf, -1
-        record = sapling.nodes[node]
-        for run in range(runs.first_run[slot], runs.first_run[slot + 1]):
-            column, size = (
-                runs.keys[runs.starts[run]] >> 8 & COLUMN_MASK,
-                _list_entries(table, runs, run, entries, work),
-            )
-            if (line[0] ^ line[size - 1]) <= ROW:
-                continue
-            criterion, width = label_rows(table, rows, 0, size, sapling.totals[node], settings.criterion, work)
-            weight, n_levels = weight_of(work.total, criterion, width), table.n_levels[column]
-            least = max(settings.min_leaf - SMALL, 1e-9 * weight)
-            tolerance, bar = 1e-11 * (weight if table.n_classes else sapling.totals[node, 2]), max(bar, -weight)
-            if settings.method != CART:
-                if n_levels:
-                    gain = levels_gain(table, settings, column, rows, 0, size, width, work)[0]
-                else:
-                    gain = cut_gain(table, settings, column, line, 0, size, width, work)[0]
-                if gain >= 0 and gain > bar:
-                    _note_cut(line, 0 if n_levels else work.place[column], HEAVIEST, record)
-                    best, bar, record["n_branches"] = run, gain + 1e-10 * weight, n_levels if n_levels else 2
-            elif n_levels:
-                n_slots = tally_levels(table.values[column], n_levels, rows, 0, size, criterion, width, work)
-                n_left, gain = best_subset(work, n_slots, criterion, width, table.n_log_n, least, bar, tolerance)
-                if n_left:
-                    best, bar = run, gain + tolerance
-                    note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
-            else:
-                place, gain, missing = best_cut(table, line, 0, size, work, criterion, width, least, bar, tolerance)
-                if place >= 0:
-                    best, bar = run, gain + tolerance
-                    _note_cut(line, place, missing, record)
-        if best >= 0:
-            sapling.used[N_LEVELS] += record["n_levels"]
-            _route(table, runs, best, entries.amounts, work.branch_weight, sapling.levels, record, routes[node])
-
-
-@kernel
-def _route(
-    table: Table, runs: Runs, run: int, amounts: Floats, weights: Floats, levels: Ints, record: Any, route: Any
-) -> None:
-    """Put a node's test in terms of bins, and settle where a missing value goes."""
-    column = runs.keys[runs.starts[run]] >> 8 & COLUMN_MASK
-    route.column = record["column"] = column
-    if not table.n_levels[column]:
-        last_left = int(min(record["low"] + 1, MAX_BINS))
-        for word in range(4):
-            route.right[word] = CUT_SETS[8 * last_left + word]
-    elif record["n_levels"]:
-        for word in range(4):
-            route.right[word] = -record["missing"]
-        for place in range(record["first_level"], record["first_level"] + record["n_levels"]):
-            route.right[levels[place] + 1 >> 6] ^= 1 << (levels[place] + 1 & 63)
-    else:
-        route.n_branches = record["n_branches"]
-    if record["missing"] == HEAVIEST:
-        for branch in range(record["n_branches"]):
-            weights[branch] = 0.0
-        for cell in range(runs.starts[run], runs.starts[run + 1]):
-            for label in range(max(1, table.n_classes) if runs.keys[cell] & 255 else 0):
-                weights[branch_for(route, runs.keys[cell] & 255)] += amounts[cell, label]
-        record["missing"] = 0
-        for branch in range(record["n_branches"]):
-            if weights[branch] > weights[record["missing"]]:
-                record["missing"] = branch
-    route.missing = record["missing"]
-    route.right[0] |= record["missing"] & 1

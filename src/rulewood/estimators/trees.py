@@ -160,12 +160,14 @@ class _CART(HasLeaves):
         criterion = _CRITERIA[self.criterion]
         return settings_for(CART, criterion, self.max_depth, _least_leaf(self, data), self.min_samples_split)
 
-    def learn(self, data: Dataset) -> Learned:
+    def pruning(self) -> cart.Validation | float | None:
         # A class weight is no count of copies: spreading such a row over the folds would test on training rows.
         counts = getattr(self, "class_weight", None) is None
         plan = cart.Validation(self.n_folds, self.standard_errors, seed_of(self.random_state), counts)
-        pruning = plan if self.ccp_alpha is None else float(self.ccp_alpha)
-        return cart.learn_cart(data, self.settings(data), pruning if self.prune else None, self.n_jobs)
+        return (plan if self.ccp_alpha is None else float(self.ccp_alpha)) if self.prune else None
+
+    def learn(self, data: Dataset) -> Learned:
+        return cart.learn_cart(data, self.settings(data), self.pruning(), self.n_jobs)
 
     @property
     def ccp_alpha_(self) -> float:

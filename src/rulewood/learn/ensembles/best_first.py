@@ -44,7 +44,7 @@ _NONE = -1
 _GROUP = 16
 _SPARE_SLOTS = 2  # For siblings whose histograms there is no room to keep.
 _POOL_BYTES = 2**29
-LARGEST_STEP = 10.0
+_LARGEST_STEP = 10.0
 _TASKS_BETWEEN_CHECKPOINTS = 5_000
 
 
@@ -59,6 +59,11 @@ class BoostingRules(NamedTuple):
     subsample: float
     directions: Ints
     """For each column, 1 or -1 if the scores must rise or fall with it, otherwise 0."""
+
+    def limits(self) -> dict[str, float]:
+        """For ``new_searches``."""
+        fixed = {"min_weight": 1e-3, "smoothing": 10, "gaps_follow_rows": 1, "guards_subsets": 1}
+        return {"min_rows": self.min_rows, "l2": self.l2, **fixed}
 
 
 class Workshop(NamedTuple):
@@ -100,7 +105,6 @@ def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingR
     # Subtracting costs as much for a column that is not tried, so it pays later when few are.
     job["most_direct_rows"] = 2 * int(cells.n_bins.sum()) * n_columns // rules.n_columns**2
     job["is_weighted"] = (problem.weights != 1).any()
-    limits = {"min_rows": rules.min_rows, "min_weight": 1e-3, "l2": rules.l2, "smoothing": 10, "gaps_follow_rows": 1}
     return Workshop(
         columns=columns,
         column_ranges=np.searchsorted(costs, np.linspace(0, costs[-1], n_threads + 1)).astype(np.int32),
@@ -117,7 +121,7 @@ def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingR
         seen=np.zeros((n_threads, 256 * GROUP), dtype=np.uint8),
         nodes=np.zeros(2 * max_leaves - 1, dtype=SPLIT),
         found=np.zeros((n_threads, 3), dtype=SPLIT),  # The third keeps the threads' records apart in the cache.
-        searches=new_searches(n_threads, problem.units, guards_subsets=1, **limits),
+        searches=new_searches(n_threads, problem.units, **rules.limits()),
         job=job,
         board=crew.new_board(n_threads),
     )
@@ -179,6 +183,26 @@ def _open(node: Record, gradient: int, mass: int, depth: int, lower: float, uppe
 
 
 @inline
+def open_children(parent: Record, left: Record, right: Record, direction: int, search: Record) -> None:
+    """Give them their totals, and under a monotonic constraint each its own part of the parent's range."""
+    gradient, mass = parent.left_gradient, parent.left_mass
+    _open(left, gradient, mass, parent.depth + 1, parent.lower, parent.upper)
+    _open(right, parent.gradient - gradient, parent.mass - mass, parent.depth + 1, parent.lower, parent.upper)
+    middle = (leaf_value(gradient, mass, parent, search) + leaf_value(right.gradient, right.mass, parent, search)) / 2
+    if direction > 0:
+        left.upper = right.lower = middle
+    elif direction < 0:
+        left.lower = right.upper = middle
+
+
+@kernel
+def set_values(nodes: Any, learning_rate: float, search: Record) -> None:
+    for node in range(nodes.size):
+        value = leaf_value(nodes[node].gradient, nodes[node].mass, nodes[node], search) if node else 0.0
+        nodes[node].value = learning_rate * min(max(value, -_LARGEST_STEP), _LARGEST_STEP)
+
+
+@inline
 def _open_root(shop: Workshop) -> None:
     gradient, mass, slot = 0, 0, shop.nodes[0].slot
     for shard in range(shop.searches.size):
@@ -232,21 +256,12 @@ def _plan_next(shop: Workshop) -> None:
             best, best_gain = node, nodes[node].gain
     if best == _NONE:
         job.phase = _END
-        for node in range(job.n_nodes):
-            value = leaf_value(nodes[node].gradient, nodes[node].mass, nodes[node], search) if node else 0.0
-            nodes[node].value = job.learning_rate * min(max(value, -LARGEST_STEP), LARGEST_STEP)
+        set_values(nodes[: job.n_nodes], job.learning_rate, search)
         return
     parent, first = nodes[best], job.n_nodes
     left, right = nodes[first], nodes[first + 1]
     job.phase, job.parent, parent.child, job.n_nodes = _DIVIDE, best, first, first + 2
-    gradient, mass = parent.left_gradient, parent.left_mass
-    _open(left, gradient, mass, parent.depth + 1, parent.lower, parent.upper)
-    _open(right, parent.gradient - gradient, parent.mass - mass, parent.depth + 1, parent.lower, parent.upper)
-    middle = (leaf_value(gradient, mass, parent, search) + leaf_value(right.gradient, right.mass, parent, search)) / 2
-    if shop.directions[parent.column] > 0:
-        left.upper = right.lower = middle
-    elif shop.directions[parent.column] < 0:
-        left.lower = right.upper = middle
+    open_children(parent, left, right, shop.directions[parent.column], search)
     small = first + (rows_in(right.mass, search) < rows_in(left.mass, search))
     large, job.small = 2 * first + 1 - small, _NONE
     if job.n_nodes < nodes.size and left.depth < job.max_depth and can_split(nodes[large].mass, search):

@@ -67,6 +67,10 @@ class TreeRules:
     guards_subsets: bool = False
     """Whether a node with few rows for each level of a category parts only one level from the rest."""
 
+    def limits(self) -> dict[str, float]:
+        """For ``new_searches``."""
+        return {name: getattr(self, name) for name in _SEARCH_RULES}
+
 
 class GrownTree(NamedTuple):
     tree: BinTrees
@@ -122,7 +126,7 @@ class Grower:
         rules, room, n_classes = self.rules, self.room, self.data.n_classes
         units, two_classes = units_for(len(weights), weights.sum()), n_classes > 0 and not self.by_class
         units = units._replace(gradient=units.weight) if two_classes else units
-        search = new_searches(1, units, **{name: getattr(rules, name) for name in _SEARCH_RULES})[0]
+        search = new_searches(1, units, **rules.limits())[0]
         n_columns, max_depth = rules.n_columns or len(room.columns), rules.max_depth or len(weights)
         settings = n_columns, max_depth, n_classes > 0, two_classes, rows_for_a_thread(n_classes)
         state = np.array([(1, 1, 0, 0, 0, 0, seed, *settings)], dtype=_STATE)[0]

@@ -20,7 +20,7 @@ from rulewood.learn.trees.state import (
 from rulewood.learn.trees.subsets import best_subset, purity
 from rulewood.learn.trees.tallies import label_rows, tally_levels, tally_missing, weight_of
 from rulewood.runtime.arrays import Longs
-from rulewood.runtime.kernel import kernel
+from rulewood.runtime.kernel import inline, kernel
 
 
 @kernel
@@ -28,41 +28,59 @@ def choose_binary(
     table: Table, settings: Settings, arena: Arena, start: int, stop: int, work: Work, sapling: Sapling, node: int
 ) -> None:
     """Give a node the test of greatest gain, even if that is zero: the next split may pay, as in an exclusive-or."""
-    rows, record = arena.lines[arena.lines.shape[0] - 1], sapling.nodes[node]
+    rows = arena.lines[arena.lines.shape[0] - 1]
     criterion, width = label_rows(table, rows, start, stop, sapling.totals[node], settings.criterion, work)
-    weight = weight_of(work.total, criterion, width)
-    least = max(settings.min_leaf - SMALL, 1e-9 * weight)  # A lighter side would be lost in the rounding of the sums.
-    tolerance = 1e-11 * (weight if table.n_classes else sapling.totals[node, 2])
-    bar, impurity = (
-        -weight,
-        sapling.totals[node, 2] if table.n_classes == 0 else -purity(work.total, criterion, width, table.n_log_n),
-    )
+    impurity = sapling.totals[node, 2] if table.n_classes == 0 else -purity(work.total, criterion, width, table.n_log_n)
     if table.n_classes and criterion != ENTROPY:
-        impurity += weight if criterion == GINI else work.total[1]
+        impurity += weight_of(work.total, criterion, width) if criterion == GINI else work.total[1]
+    bar = -math.inf
     for column in table.columns:
         if bar > impurity:  # Nothing beats a perfect split, and half of all nodes have one.
             break
-        if table.line_of[column] < 0:
-            n_levels = table.n_levels[column]
-            n_slots = tally_levels(table.values[column], n_levels, rows, start, stop, criterion, width, work)
-            n_left, gain = best_subset(work, n_slots, criterion, width, table.n_log_n, least, bar, tolerance)
-            if n_left:
-                record["column"], bar = column, gain + tolerance
-                note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
-            continue
-        line = arena.lines[table.line_of[column]]
-        if (line[start] ^ line[stop - 1]) > ROW:
-            place, gain, missing = best_cut(table, line, start, stop, work, criterion, width, least, bar, tolerance)
-            if place >= 0:
-                record["column"], record["missing"], record["n_levels"], bar = column, missing, 0, gain + tolerance
-                note_cut(table, arena, start, place, record)
-                if math.isnan(record["high"]):  # The known values against the missing ones.
-                    record["low"] = record["high"] = math.inf
-    sapling.used[N_LEVELS] += record["n_levels"]
+        bar = try_binary(table, settings, arena, start, stop, work, sapling, node, column, criterion, width, bar)
+    sapling.used[N_LEVELS] += sapling.nodes[node]["n_levels"]
+
+
+@inline
+def try_binary(
+    table: Table,
+    settings: Settings,
+    arena: Arena,
+    start: int,
+    stop: int,
+    work: Work,
+    sapling: Sapling,
+    node: int,
+    column: int,
+    criterion: int,
+    width: int,
+    bar: float,
+) -> float:
+    """Give a node one column's best test, if its gain beats ``bar``. Returns the bar for the next column."""
+    record, weight = sapling.nodes[node], weight_of(work.total, criterion, width)
+    least = max(settings.min_leaf - SMALL, 1e-9 * weight)  # A lighter side would be lost in the rounding of the sums.
+    tolerance, bar = 1e-11 * (weight if table.n_classes else sapling.totals[node, 2]), max(bar, -weight)
+    if table.line_of[column] < 0:
+        rows, n_levels = arena.lines[arena.lines.shape[0] - 1], table.n_levels[column]
+        n_slots = tally_levels(table.values[column], n_levels, rows, start, stop, criterion, width, work)
+        n_left, gain = best_subset(work, n_slots, criterion, width, table.n_log_n, least, bar, tolerance)
+        if n_left:
+            record["column"], bar = column, gain + tolerance
+            _note_subset(work, n_slots, n_left, n_levels, criterion, width, sapling, node)
+        return bar
+    line = arena.lines[table.line_of[column]]
+    if (line[start] ^ line[stop - 1]) > ROW:
+        place, gain, missing = _best_cut(table, line, start, stop, work, criterion, width, least, bar, tolerance)
+        if place >= 0:
+            record["column"], record["missing"], record["n_levels"], bar = column, missing, 0, gain + tolerance
+            note_cut(table, arena, start, place, record)
+            if math.isnan(record["high"]):  # The known values against the missing ones.
+                record["low"] = record["high"] = math.inf
+    return bar
 
 
 @kernel
-def best_cut(
+def _best_cut(
     table: Table,
     line: Longs,
     start: int,
@@ -93,7 +111,7 @@ def best_cut(
 
 
 @kernel
-def note_subset(
+def _note_subset(
     work: Work, n_slots: int, n_left: int, n_levels: int, criterion: int, width: int, sapling: Sapling, node: int
 ) -> None:
     """Record that the first ``n_left`` slots of ``work.order`` part from the rest. Branch 0 has the lowest level."""

@@ -1,5 +1,7 @@
 """CART, with cost-complexity pruning chosen by cross-validation."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from rulewood.runtime.arrays import Floats, Ints, Longs, Words
 from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.dataset import Dataset
+from rulewood.table.schema import Schema
 
 _CELLS_FOR_FOLDS_IN_TURN = 1_000_000  # Above this, the threads share each tree, so that one arena is enough.
 
@@ -29,17 +32,29 @@ class Validation(NamedTuple):
 
 def learn_cart(data: Dataset, settings: Settings, pruning: Validation | float | None, n_jobs: int | None) -> Learned:
     """``pruning`` is a way to choose alpha, alpha itself, or None for the full tree."""
-    tree, record = at_midpoints(grow(data, settings, n_jobs), data.schema), {}
+    tree = at_midpoints(grow(data, settings, n_jobs), data.schema)
+    return pruned(tree, data.schema, settings, pruning, partial(_cross_validate, data, settings, n_jobs))
+
+
+def pruned(
+    tree: Tree,
+    schema: Schema,
+    settings: Settings,
+    pruning: Validation | float | None,
+    cross_validate: Callable[[Validation, Floats], tuple[Floats, float]],
+) -> Learned:
+    """``cross_validate`` gives the folds' summed ``losses_along_path`` at some alphas, and the rows' whole weight."""
+    record = {}
     if pruning is not None and len(tree.split) > 1:
-        limits = collapse_points(tree, regression=data.schema.is_regression)
+        limits = collapse_points(tree, regression=schema.is_regression)
         if isinstance(pruning, Validation):
-            record["pruning_path"], pruning = _cross_validate(
-                data, settings, limits[tree.split != LEAF], pruning, n_jobs
-            )
+            inner = limits[tree.split != LEAF]
+            losses, weight = cross_validate(pruning, _typical_alphas(inner))
+            record["pruning_path"], pruning = _choose_alpha(inner, losses, weight, pruning)
         tree = tree.without(limits <= pruning)
     if pruning is not None:
         record["alpha"] = np.array([pruning if isinstance(pruning, float) else 0.0])
-    shape, measured = as_learned(tree, data.schema, settings.criterion)
+    shape, measured = as_learned(tree, schema, settings.criterion)
     return Learned(shape, measured | record)
 
 
@@ -91,14 +106,13 @@ def _meld(heaps: Ints, limits: Floats, first: int, second: int) -> int:
 
 
 def _cross_validate(
-    data: Dataset, settings: Settings, limits: Floats, plan: Validation, n_jobs: int | None
+    data: Dataset, settings: Settings, n_jobs: int | None, plan: Validation, typical: Floats
 ) -> tuple[Floats, float]:
-    typical = typical_alphas(limits)
     first_unit, units = deal_units(data, plan)
     in_turn = data.values.size > _CELLS_FOR_FOLDS_IN_TURN
 
     def losses(fold: int) -> Floats:
-        held_units = (first_unit + units - fold - 1) // plan.n_folds - (first_unit - fold - 1) // plan.n_folds
+        held_units = units_in_fold(first_unit, units, fold, plan.n_folds)
         held, kept = data.weights / units * held_units, data.weights / units * (units - held_units)
         sums = np.zeros((2, len(typical)))
         if held.any() and kept.any():
@@ -109,20 +123,20 @@ def _cross_validate(
 
     with progress.task("Choosing how far to prune", plan.n_folds) as advance:
         by_fold = parallel_map(losses, range(plan.n_folds), 1 if in_turn else n_jobs)
-    return choose_alpha(limits, np.sum(by_fold, axis=0), data.weights.sum(), plan)
+    return np.sum(by_fold, axis=0), data.weights.sum()
 
 
 def _path_alphas(limits: Floats) -> Floats:
     return np.unique(np.append(limits, 0))
 
 
-def typical_alphas(limits: Floats) -> Floats:
+def _typical_alphas(limits: Floats) -> Floats:
     """For each subtree on the path, an alpha in the middle of its range: where the folds' trees are pruned."""
     alphas = _path_alphas(limits)
     return np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.finfo(np.float64).max)
 
 
-def choose_alpha(limits: Floats, losses: Floats, weight: float, plan: Validation) -> tuple[Floats, float]:
+def _choose_alpha(limits: Floats, losses: Floats, weight: float, plan: Validation) -> tuple[Floats, float]:
     """From the folds' summed losses: the path (alpha, leaves, error and its standard error), and the alpha to use."""
     alphas = _path_alphas(limits)
     mean, mean_square = losses / weight
@@ -148,6 +162,10 @@ def deal_units(data: Dataset, plan: Validation) -> tuple[Longs, Longs]:
     first_unit = np.empty(data.n_rows, np.int64)
     first_unit[order] = np.cumsum(units[order]) - units[order]
     return first_unit, units
+
+
+def units_in_fold(first_unit: Longs, units: Longs, fold: int, n_folds: int) -> Longs:
+    return (first_unit + units - fold - 1) // n_folds - (first_unit - fold - 1) // n_folds
 
 
 @kernel

@@ -8,7 +8,7 @@ from rulewood.learn.trees.state import C45, ENTROPY, HEAVIEST, ROW, Arena, Sapli
 from rulewood.learn.trees.tallies import label_rows, tally_levels, tally_missing, weight_of
 from rulewood.models.splits import SPREAD
 from rulewood.runtime.arrays import Floats, Longs
-from rulewood.runtime.kernel import kernel
+from rulewood.runtime.kernel import inline, kernel
 
 SMALL = 1e-6
 """C4.5's tolerance for weights and gains. Values in the data are compared exactly."""
@@ -21,20 +21,35 @@ def choose_by_gain(
     """Give a node its test, if any qualifies. Leaves every column's gain and ratio in ``work``."""
     rows = arena.lines[arena.lines.shape[0] - 1]
     _, width = label_rows(table, rows, start, stop, sapling.totals[node], ENTROPY, work)
-    weight = weight_of(work.total, ENTROPY, width)
+    for column in table.columns:
+        measure_gain(table, settings, arena, start, stop, work, column, width)
+    best = best_by_gain(table, settings, work)
+    if best >= 0:
+        note_by_gain(table, settings, arena, start, work, best, sapling.nodes[node])
+
+
+@inline
+def measure_gain(
+    table: Table, settings: Settings, arena: Arena, start: int, stop: int, work: Work, column: int, width: int
+) -> None:
+    line, weight = table.line_of[column], weight_of(work.total, ENTROPY, width)
+    if line < 0:
+        rows = arena.lines[arena.lines.shape[0] - 1]
+        gain, parts = _levels_gain(table, settings, column, rows, start, stop, width, work)
+    else:
+        gain, parts = _cut_gain(table, settings, column, arena.lines[line], start, stop, width, work)
+    split_information = x_log_x(weight, table.n_log_n) - parts
+    work.gain[column] = gain / weight if gain >= 0 else -1.0
+    work.ratio[column] = gain / split_information if split_information > SMALL else 0.0
+
+
+@inline
+def best_by_gain(table: Table, settings: Settings, work: Work) -> int:
+    """The column to test, or -1, once all have been measured."""
     gain_sum, n_in_mean = 0.0, 0
     for column in table.columns:
-        if table.line_of[column] < 0:
-            gain, parts = levels_gain(table, settings, column, rows, start, stop, width, work)
-        else:
-            gain, parts = cut_gain(
-                table, settings, column, arena.lines[table.line_of[column]], start, stop, width, work
-            )
-        split_information = x_log_x(weight, table.n_log_n) - parts
-        work.gain[column] = gain / weight if gain >= 0 else -1.0
-        work.ratio[column] = gain / split_information if split_information > SMALL else 0.0
-        if gain >= 0 and table.in_mean[column]:
-            gain_sum += gain / weight
+        if work.gain[column] >= 0 and table.in_mean[column]:
+            gain_sum += work.gain[column]
             n_in_mean += 1
     best, best_merit = -1, 0.0 if settings.method == C45 else -0.5
     for column in table.columns:
@@ -43,13 +58,18 @@ def choose_by_gain(
                 best, best_merit = column, work.gain[column]
         elif n_in_mean and work.gain[column] >= gain_sum / n_in_mean - 1e-3 and work.ratio[column] > best_merit + SMALL:
             best, best_merit = column, work.ratio[column]
-    if best >= 0:
-        record = sapling.nodes[node]
-        record["column"], record["missing"] = best, SPREAD if settings.method == C45 else HEAVIEST
-        if table.line_of[best] < 0:
-            record["n_branches"] = table.n_levels[best]
-        else:
-            note_cut(table, arena, start, work.place[best], record)
+    return best
+
+
+@inline
+def note_by_gain(
+    table: Table, settings: Settings, arena: Arena, start: int, work: Work, column: int, record: Any
+) -> None:
+    record["column"], record["missing"] = column, SPREAD if settings.method == C45 else HEAVIEST
+    if table.line_of[column] < 0:
+        record["n_branches"] = table.n_levels[column]
+    else:
+        note_cut(table, arena, start, work.place[column], record)
 
 
 @kernel
@@ -61,7 +81,7 @@ def note_cut(table: Table, arena: Arena, start: int, place: int, record: Any) ->
 
 
 @kernel
-def levels_gain(
+def _levels_gain(
     table: Table, settings: Settings, column: int, rows: Longs, start: int, stop: int, width: int, work: Work
 ) -> tuple[float, float]:
     """The gain times the node's weight, or -1 if the test is not valid; and the sum of w lg w over its parts."""
@@ -85,7 +105,7 @@ def levels_gain(
 
 
 @kernel
-def cut_gain(
+def _cut_gain(
     table: Table, settings: Settings, column: int, line: Longs, start: int, stop: int, width: int, work: Work
 ) -> tuple[float, float]:
     if (line[start] ^ line[stop - 1]) <= ROW:
