@@ -248,6 +248,12 @@ def test_levels_past_the_bins_are_announced():
         rw.ID3Classifier().fit(spread(table), "y")
 
 
+def test_an_identifier_is_announced():
+    table = table_of().assign(ticket=[f"t{row}" for row in range(600)])
+    with pytest.warns(RulewoodWarning, match="'ticket' has 600 levels in 600 rows"):
+        rw.NaiveBayesClassifier().fit(spread(table), "y")
+
+
 def test_compare_spreads_its_fits(client):
     X, y = mixed_table(0)
     options = {"learners": ["naive-bayes", "id3"], "folds": 3}

@@ -15,7 +15,7 @@ from rulewood.cluster.survey import LABEL, WEIGHT, Brief, Survey, changed_error,
 from rulewood.runtime import progress
 from rulewood.runtime.errors import DataError, suggestion
 from rulewood.table.dataset import Dataset
-from rulewood.table.encoding import positions_of
+from rulewood.table.encoding import positions_of, warn_of_identifier
 from rulewood.table.frames import Frame, as_frame
 from rulewood.table.targets import target_name
 
@@ -88,6 +88,8 @@ class Partitions:
         self._shared_survey = client.submit(operator.getitem, self._surveyed, 0)
         with progress.task("Surveying the partitions", 1):
             self.survey: Survey = self._shared_survey.result()
+        for name, n_levels in zip(header.names, self.survey.n_present.tolist(), strict=True):
+            warn_of_identifier(name, n_levels, self.survey.n_rows, self.survey.n_rows)
         self.first_rows = (np.cumsum(self.survey.sizes) - self.survey.sizes).tolist()
 
     def _survey(self, brief: Brief) -> Any:

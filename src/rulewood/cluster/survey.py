@@ -149,6 +149,8 @@ class Survey:
     reach: float
     """A numeric target's mean, and its greatest distance from that."""
     bins: Bins
+    n_present: Longs
+    """For each category, how many of its levels occur; 0 for other columns."""
     distinct: dict[int, Floats]
     """For each ordered column that loses nothing to its bins, the value in each."""
 
@@ -228,8 +230,11 @@ def settle(summary: Summary, brief: Brief) -> tuple[Survey, Dataset]:
     centre = min(max(amount / totals.sum(), low), high) if brief.regression else 0.0
     reach = max(centre - low, high - centre, 0.0) or 1.0
     sizes, bins = counts[:, factors > 0].sum(axis=1), find_bins(np.zeros((len(known), 1)), schema.n_levels, 1)
+    n_present = np.array([len(values) for values in known]) * (schema.n_levels > 0)
     class_rows = counts.sum(axis=0) * (factors > 0)
-    survey = Survey(schema, usable, sizes, class_rows, totals * factors, factors, whole, centre, reach, bins, distinct)
+    survey = Survey(
+        schema, usable, sizes, class_rows, totals * factors, factors, whole, centre, reach, bins, n_present, distinct
+    )
     sample = survey.encode(summary.sample)
     return replace(survey, bins=_bins_of(sample, distinct)), sample
 

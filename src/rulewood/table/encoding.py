@@ -130,12 +130,16 @@ def _learn_category(name: str, cells: Coded, out: Floats) -> Column:
         levels = sorted(map(level_text, present)) if storage == "text" else list(map(level_text, sorted(present)))
     column = Column(name, "category", storage, tuple(dict.fromkeys(levels)), has_gaps=bool(counts[0]))
     np.take(_level_codes(column, cells.distinct), cells.codes, out=out, mode="wrap")
-    if len(present) > 50 and len(present) >= 0.4 * (len(out) - counts[0]):
+    warn_of_identifier(name, len(present), len(out) - counts[0], len(out))
+    return column
+
+
+def warn_of_identifier(name: str, n_levels: int, n_known: int, n_rows: int) -> None:
+    if n_levels > 50 and n_levels >= 0.4 * n_known:
         notice(
-            f"Column {name!r} has {len(present):,} levels in {len(out):,} rows and looks like an identifier. "
+            f"Column {name!r} has {n_levels:,} levels in {n_rows:,} rows and looks like an identifier. "
             "A model that uses it will not carry over to new rows: drop it."
         )
-    return column
 
 
 def _level_codes(column: Column, distinct: Sequence[Any]) -> Floats:

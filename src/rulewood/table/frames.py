@@ -47,7 +47,7 @@ def as_frame(table: Any) -> Frame:
         return _of_array(table)
     if is_dask(table):
         raise DataError(
-            "Only fit, predict and predict_proba take a Dask DataFrame. This needs the rows in memory: pass "
+            "Only fit, predict, predict_proba and compare take a Dask DataFrame. This needs the rows in memory: pass "
             "table.compute(), or a sample such as table.sample(frac=0.01, random_state=0).compute()."
         )
     if is_pandas(table) and table.ndim == 2:
