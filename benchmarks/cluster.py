@@ -1,8 +1,9 @@
 """python -m benchmarks.cluster JOB...: Dask with two workers of one thread and 2 GB, against Spark and XGBoost.
 
 Peers: pip install pyspark (with Java 17) and xgboost-cpu.
-Jobs: write (the table, first), scale, predict, spark, xgboost, bytes, accuracy. Linux only. Each time runs from the
-Parquet files to the model, after the same fit on a small table has started every library.
+Jobs: write (the table, first), scale, predict, spark, xgboost, bytes, accuracy, shapes, command. Linux only.
+Each time runs from the Parquet files to the model, after the same fit on a small table has started
+every library.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 from sklearn.base import clone
 
@@ -192,7 +194,75 @@ def accuracy(options) -> None:
                 )
 
 
-JOBS = {job.__name__: job for job in (write, scale, predict, spark, xgboost, accuracy)} | {"bytes": bytes_by_level}
+def _shaped(kind: str, n_rows: int):
+    table = rows(0, n_rows).to_pandas()
+    if kind == "100 classes":
+        table["y"] = (table["x0"].rank(pct=True) * 9.99).astype(int) * 10 + (table["x7"] // 300 + table["y"]) % 10
+    if kind == "2,000 columns":
+        noise = np.random.default_rng(0).standard_normal((n_rows, 2000 - N_COLUMNS), dtype=np.float32)
+        table = table.join(pd.DataFrame(noise).add_prefix("z"))
+    return table
+
+
+_FEW = {
+    "naive-bayes": rw.NaiveBayesClassifier(),
+    "tree": TREE,
+    "forest": rw.RandomForestClassifier(n_estimators=10),
+    "boosting": rw.GradientBoostingClassifier(n_estimators=5),
+}
+SHAPES = {
+    "defaults": (
+        200_000,
+        {
+            "cart": rw.CARTClassifier(),
+            "forest": rw.RandomForestClassifier(),
+            "adaboost": rw.AdaBoostClassifier(),
+            "boosting": rw.GradientBoostingClassifier(),
+        },
+    ),
+    "deep": (
+        2_500_000,
+        {
+            "tree": rw.CARTClassifier(prune=False),
+            "forest": rw.RandomForestClassifier(n_estimators=4),
+            "adaboost": rw.AdaBoostClassifier(n_estimators=3),
+        },
+    ),
+    "100 classes": (200_000, _FEW),
+    "2,000 columns": (20_000, _FEW),
+}
+
+
+def shapes(options) -> None:
+    """Defaults and awkward tables, beside the same fit in memory on both cores."""
+    with cluster():
+        for kind in options.shapes:
+            n_rows, estimators = SHAPES[kind]
+            table = _shaped(kind, n_rows)
+            paths = [str(options.folder / f"shape-{part}.parquet") for part in range(4)]
+            for part, path in enumerate(paths):
+                table[part * n_rows // 4 : (part + 1) * n_rows // 4].to_parquet(path)
+            for title, estimator in estimators.items():
+                began = time.perf_counter()
+                ours(estimator, paths)
+                middle = time.perf_counter()
+                clone(estimator).fit(pd.read_parquet(paths).drop(columns="y"), table["y"])
+                seconds = f"{middle - began:.1f} s | {time.perf_counter() - middle:.1f} s"
+                print(f"| {kind} | {n_rows:,} | {title} | {seconds} |", flush=True)
+
+
+def command(options) -> None:
+    """From the shell's point of view: starting the workers and checking the columns count too."""
+    table = options.folder / "train" / "?.parquet"
+    for words in ("naive-bayes", f"cart --set max_depth={DEPTH} --set prune=false"):
+        line, began = f"-m rulewood train --target y --workers 2 --learner {words}".split(), time.perf_counter()
+        subprocess.run([sys.executable, *line, table], check=True, capture_output=True)
+        print(f"| {words} | {time.perf_counter() - began:.1f} s |", flush=True)
+
+
+JOBS = {job.__name__: job for job in (write, scale, predict, spark, xgboost, accuracy, shapes, command)} | {
+    "bytes": bytes_by_level
+}
 
 
 def main() -> None:
@@ -202,6 +272,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--rounds", type=int, nargs="+", default=[20, 100])
     parser.add_argument("--learners", nargs="+", choices=AT_SCALE, default=list(AT_SCALE), help="for scale")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args()
     for job in options.jobs:
         JOBS[job](options)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rulewood.cluster.forests import grow_members
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import resampled
-from rulewood.cluster.shards import Block, Shard, Shards, as_kernel_array
+from rulewood.cluster.shards import Block, Shard, Shards, as_kernel_array, for_kernels
 from rulewood.learn.ensembles import adaboost
 from rulewood.learn.ensembles.bin_trees import BinTrees, find_leaves
 from rulewood.learn.result import Learned
@@ -77,7 +77,7 @@ def _weigh(seed: int | None, rate: float, block: Block, state: _State) -> Floats
 
 
 def _predicted(tree: BinTrees, classifies: bool, shard: Shard, state: _State) -> _State:
-    tree, rows = BinTrees(*(array.copy() for array in tree)), np.arange(len(shard.y), dtype=np.int32)
+    tree, rows = for_kernels(tree), np.arange(len(shard.y), dtype=np.int32)
     find_leaves(tree, shard.cells, rows, np.empty(256, np.int32), leaf_of := np.empty_like(rows))
     return state._replace(predictions=adaboost.predictions_at(tree, leaf_of, classifies=classifies))
 

@@ -77,12 +77,11 @@ class _Gradients:
         rows, weights = block.rows, block.weights
         targets = block.y if self.loss in (LOGISTIC, SOFTMAX) else block.scaled_y(self.centre, self.reach)
         scores = state.scores[self.n_scores * rows.start : self.n_scores * rows.stop].reshape(self.n_scores, -1)
+        normalisers = as_kernel_array(state.normalisers[rows])
         if self.holdout is not None:
             holdout = self.holdout._replace(is_lone=as_kernel_array(self.holdout.is_lone))
             _hold_out(holdout, block.first_row, block.y, block.weights, weights := block.room("learning"))
-        return Problem(
-            self.loss, targets, weights, *map(as_kernel_array, (scores, state.normalisers[rows])), self.units
-        )
+        return Problem(self.loss, targets, weights, as_kernel_array(scores), normalisers, self.units)
 
     def fill(self, block: Block, state: _Scores, stats: Longs) -> Floats:
         problem = self.problem(block, state)

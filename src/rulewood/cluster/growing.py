@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewood.cluster.routing import ROUTE, branch_for
-from rulewood.cluster.shards import Shards
+from rulewood.cluster.shards import Shards, for_kernels
 from rulewood.cluster.survey import Survey
 from rulewood.cluster.tallying import COLUMN_MASK, Ask, Histograms, tally
 from rulewood.runtime.arrays import Ints, Longs
@@ -131,7 +131,7 @@ class Draft:
         return ask, int(costs[n_asked - 1]) + ask.routes.nbytes
 
     def absorb(self, found: Histograms) -> None:
-        found, parts, unwanted = found.writable(), [], []
+        found, parts, unwanted = for_kernels(found), [], []
         for small, large, whole in self._derived:
             parts.append(Histograms(np.empty_like(whole.keys), np.empty_like(whole.sums)))
             _subtract(whole, _of_node(found, small), large, parts[-1])

@@ -9,17 +9,18 @@ import numpy as np
 
 from rulewood.cluster.binary import BinaryDraft
 from rulewood.cluster.growing import Runs
+from rulewood.cluster.shards import for_kernels
 from rulewood.cluster.subtrees import NodeRows
 from rulewood.cluster.survey import Survey
 from rulewood.learn.ensembles.bin_trees import SUBSET_SIZE, BinTrees
 from rulewood.learn.ensembles.depth_first import Grower, GrownTree, TreeRules
 from rulewood.learn.ensembles.draws import member_seeds, shuffle_part
 from rulewood.learn.ensembles.gradient_boosting import as_bin_trees, column_gains
-from rulewood.learn.ensembles.histograms import Cells
 from rulewood.learn.ensembles.split_search import NO_GAIN
 from rulewood.models.walk import LEAF
 from rulewood.runtime.arrays import Flags, Floats, Ints
 from rulewood.runtime.kernel import kernel
+from rulewood.table.binning import Bins
 from rulewood.table.dataset import Dataset
 
 
@@ -78,9 +79,7 @@ class MemberDraft(BinaryDraft):
         self.wait_for(np.concatenate([failed, children[self._is_open(children)]]))
 
     def subtree_grower(self) -> Any:
-        survey = self.survey
-        cells = Cells(*np.empty((2, 0), np.uint8), survey.bins.n_bins, survey.bins.is_category, 0)
-        return partial(_subtree, survey.outline(), cells, survey.reach, self.tree_rules, self.seed)
+        return partial(_subtree, self.survey.outline(), self.survey.bins, self.survey.reach, self.tree_rules, self.seed)
 
     def _answers(self, nodes: Any) -> Floats:
         """Their class shares, or means."""
@@ -91,7 +90,7 @@ class MemberDraft(BinaryDraft):
 
     def finished(self) -> GrownTree:
         if 0 in self.subtrees:
-            return GrownTree(BinTrees(*(array.copy() for array in self.subtrees[0].tree)), self.subtrees[0].gains)
+            return GrownTree(for_kernels(self.subtrees[0].tree), self.subtrees[0].gains)
         nodes, bins = self.nodes[: self.n_nodes], self.survey.bins
         values = self._answers(np.flatnonzero(nodes["child"] == 0))
         top = as_bin_trees(nodes, [len(nodes)], self.weights(slice(len(nodes))), values, bins)
@@ -110,15 +109,11 @@ def _choose_columns(columns: Ints, shuffled: Ints, nodes: Ints, seed: int, chose
 
 
 def _subtree(
-    outline: Dataset, cells: Cells, reach: float, rules: TreeRules, seed: int, rows: NodeRows, node: int, depth: int
+    outline: Dataset, bins: Bins, reach: float, rules: TreeRules, seed: int, rows: NodeRows, node: int, depth: int
 ) -> GrownTree:
-    y = rows.y.astype(np.int32) if outline.n_classes else rows.y
-    by_column = np.ascontiguousarray(rows.codes.T).ravel()
-    cells = Cells(rows.codes.ravel(), by_column, cells.n_bins.copy(), cells.is_category.copy(), len(y))
-    unread = np.broadcast_to(np.nan, rows.codes.T.shape)  # The grower reads only the cells.
-    data = Dataset(outline.schema, unread, y, rows.weights, outline.shared | {"cells": cells})
+    data, y = rows.over_bins(outline, bins), rows.y
     rules = replace(rules, max_depth=rules.max_depth and rules.max_depth - depth)
-    tree, gains = Grower(data, rules).grow(rows.weights, member_seeds([seed, node], 1)[0])
+    tree, gains = Grower(data, rules).grow(data.weights, member_seeds([seed, node], 1)[0])
     # A grower measures numeric targets against their own reach.
     return GrownTree(tree, gains if outline.n_classes else gains * (np.abs(y - y.mean()).max() / reach) ** 2)
 
@@ -127,17 +122,19 @@ def _grafted(top: BinTrees, subtrees: dict[int, BinTrees]) -> BinTrees:
     """Each subtree's root takes the place of a leaf, and its other nodes go at the end."""
     kept = top.test == LEAF
     kept[list(subtrees)] = False
-    test, child, subsets, values = [top.test], [top.child], [top.subsets], [top.values[top.child[kept]]]
-    top.child[kept] = np.arange(len(values[0]))
-    n_nodes, n_subsets, n_values = len(top.test), len(top.subsets) // SUBSET_SIZE, len(values[0])
+    test, child, own_values = [top.test], [top.child], top.values[top.child[kept]]
+    top.child[kept] = np.arange(len(own_values))
+    n_nodes, n_subsets, n_values = len(top.test), len(top.subsets) // SUBSET_SIZE, len(own_values)
     for node, tree in subtrees.items():
         tests = tree.test - n_subsets * (tree.test < LEAF)
         children = tree.child + np.where(tree.test == LEAF, n_values * (tree.child >= 0), n_nodes - 1)
         top.test[node], top.child[node] = tests[0], children[0]
-        for parts, part in ((test, tests[1:]), (child, children[1:]), (subsets, tree.subsets), (values, tree.values)):
-            parts.append(part)
+        test.append(tests[1:])
+        child.append(children[1:])
         n_nodes, n_values = n_nodes + len(tests) - 1, n_values + len(tree.values)
         n_subsets += len(tree.subsets) // SUBSET_SIZE
     weight = np.concatenate([top.weight, *(tree.weight[1:] for tree in subtrees.values())])
+    subsets = np.concatenate([top.subsets, *(tree.subsets for tree in subtrees.values())])
+    values = np.concatenate([own_values, *(tree.values for tree in subtrees.values())])
     indices = [np.concatenate(parts).astype(np.int32) for parts in (test, child)]
-    return BinTrees(top.roots, indices[0], indices[1], weight, np.concatenate(subsets), np.concatenate(values))
+    return BinTrees(top.roots, indices[0], indices[1], weight, subsets, values)

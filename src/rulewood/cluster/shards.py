@@ -33,6 +33,11 @@ def as_kernel_array(array: NDArray[Any]) -> NDArray[Any]:
     return np.require(array, requirements=["C", "W", "A"])
 
 
+def for_kernels(arrays: Any) -> Any:
+    """The same for a named tuple of arrays."""
+    return arrays._make(map(as_kernel_array, arrays))
+
+
 @dataclass(frozen=True, eq=False)
 class Shard:
     """Some neighbouring partitions."""

@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 from rulewood.cluster.growing import Draft
 from rulewood.cluster.recipes import Weigh
 from rulewood.cluster.routing import Router
-from rulewood.cluster.shards import Shard, Shards
+from rulewood.cluster.shards import Shard, Shards, as_kernel_array, for_kernels
+from rulewood.learn.ensembles.histograms import Cells
 from rulewood.runtime.arrays import Bytes, Floats, Ints
+from rulewood.table.binning import MAX_BINS, Binned, Bins
+from rulewood.table.dataset import Dataset
 
 
 class NodeRows(NamedTuple):
@@ -25,7 +28,21 @@ class NodeRows(NamedTuple):
     node: Ints
 
     def take(self, rows: NDArray[Any]) -> "NodeRows":
-        return NodeRows(*(array.take(rows, axis=0) for array in self))
+        return self._make(array.take(rows, axis=0) for array in self)
+
+    def over_bins(self, outline: Dataset, bins: Bins) -> Dataset:
+        """For the in-memory ensembles, which read only a table's bins."""
+        bins, by_column = for_kernels(bins), np.ascontiguousarray(self.codes.T)
+        cells = Cells(
+            as_kernel_array(self.codes.ravel()), by_column.ravel(), bins.n_bins, bins.is_category, len(self.y)
+        )
+        data = self.with_values(outline, np.broadcast_to(np.nan, by_column.shape))
+        data.shared.update({"cells": cells, ("binned", MAX_BINS): Binned(bins, by_column)})
+        return data
+
+    def with_values(self, outline: Dataset, values: Floats) -> Dataset:
+        y, weights = self.y.astype(outline.y.dtype), as_kernel_array(self.weights)
+        return Dataset(outline.schema, values, y, weights, {"usable": outline.usable_columns.copy()})
 
 
 def grow_subtrees(shards: Shards, drafts: Sequence[Draft], states: Sequence[Any] | None = None) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from rulewood.cluster.routing import Router
-from rulewood.cluster.shards import BLOCK, Block, Shard, as_kernel_array
+from rulewood.cluster.shards import BLOCK, Block, Shard, for_kernels
 from rulewood.learn.ensembles.histograms import GROUP, RUN, SPACING, Cells, tally_classes, tally_group, tally_run
 from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.kernel import inline, kernel
@@ -32,13 +32,10 @@ class Histograms(NamedTuple):
         if np.array_equal(self.keys, other.keys):
             return Histograms(self.keys, self.sums + other.sums)
         merged = _room(len(self.keys) + len(other.keys), self.sums.shape[1])
-        return merged.part(0, _merge(self.writable(), other.writable(), merged))
+        return merged.part(0, _merge(for_kernels(self), for_kernels(other), merged))
 
     def part(self, start: int, stop: int) -> "Histograms":
         return Histograms(self.keys[start:stop], self.sums[start:stop])
-
-    def writable(self) -> "Histograms":
-        return Histograms(*map(as_kernel_array, self))
 
 
 def _room(size: int, width: int) -> Histograms:
@@ -119,7 +116,7 @@ def _tally_tree(ask: Ask, shard: Shard, state: Any) -> Histograms:
     """While all the nodes' histograms fit in the cache, each block is tallied as soon as it is routed. Otherwise the
     whole shard is routed first, and the nodes take turns with one histogram."""
     recipe, router, stride = ask.recipe, Router(ask.routes), shard.cells.n_bins.size
-    asked = _Asked(*(array.copy() for array in ask[2:]), np.arange(recipe.width * recipe.by_class, dtype=np.int32))
+    asked = for_kernels(_Asked._make([*ask[2:], np.arange(recipe.width * recipe.by_class, dtype=np.int32)]))
     places = int(asked.n_columns.max()) * SPACING * recipe.width
     by_block = 8 * places * len(asked.nodes) <= _CACHED_BYTES
     histograms = np.zeros((len(asked.nodes) if by_block else 1, places), np.int64)

@@ -53,7 +53,7 @@ class _ExactDraft(Draft):
             labels=np.zeros(size, np.int32), targets=np.zeros(size), line_of=table.line_of.clip(max=0)
         )
         self.work = new_work(self.table)
-        n_branches = 2 if settings.method == CART else max(2, survey.schema.n_levels.max())
+        n_branches = 2 if settings.method == CART else int(survey.schema.n_levels.max(initial=2))
         self.hand_over_if_deep(settings.max_depth, n_branches, bytes_a_cell=24)
         self.unmeasured = self.waiting[: 0 if self.n_classes else 1]
 
@@ -112,9 +112,7 @@ class _ExactDraft(Draft):
 
 def _subtree(outline: Dataset, settings: Settings, rows: NodeRows, node: int, depth: int) -> Grown:
     values = np.append(np.nan, np.arange(MAX_BINS))[np.ascontiguousarray(rows.codes.T)]
-    y = rows.y.astype(np.int32) if outline.n_classes else rows.y
-    data = Dataset(outline.schema, values, y, rows.weights, {"usable": outline.usable_columns.copy()})
-    return grow(data, settings._replace(max_depth=settings.max_depth - depth), 1)
+    return grow(rows.with_values(outline, values), settings._replace(max_depth=settings.max_depth - depth), 1)
 
 
 def _as_subtree(grown: Grown) -> Subtree:

@@ -149,7 +149,7 @@ class RowsInMemory:
         self.sample = draw_by_weight(self.weights, seed) if self.plan.resamples else None
         member, self.predictions = self.fit(self.weights if self.sample is None else self.sample, seed)
         if self.data.n_classes:
-            self.losses = mistakes(self.predictions, self.data.y, self.excused)
+            self.losses: NDArray[Any] = mistakes(self.predictions, self.data.y, self.excused)
         else:
             misses = np.abs(self.predictions - self.data.y)
             self.losses = numeric_losses(misses / (misses.max() or 1.0), self.plan.algorithm)
