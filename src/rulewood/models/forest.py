@@ -73,7 +73,7 @@ class Forest(Shape):
     def node_values(self) -> Floats:
         """Shape (n_nodes, width): a leaf's value, and an inner node's mean over the training weight below it."""
         means = np.zeros((len(self.split), self.values.shape[1]))
-        walk.fill_means(self.nodes, self.splits, self.values, means)
+        walk.fill_means(self.nodes, self.splits, self.values, 0, means)
         return means
 
     def descend(self, tree: int = 0) -> Iterator[tuple[int, int, Condition | None]]:

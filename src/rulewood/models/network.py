@@ -106,6 +106,26 @@ class Network(Shape):
         families = ((child, [CLASS] * given + [p for p in rest if p != NONE]) for (child, *rest), given in tables)
         return list(dict.fromkeys((parent, child) for child, parents in families for parent in parents))
 
+    def above(self, variables: Longs) -> tuple["Network", Longs]:
+        """The tables of these variables, the class and their ancestors, and which variables those are.
+
+        It gives the same ``log_joint`` where only these are known, since every other table then sums to 1.
+        """
+        is_kept, n_kept = np.zeros(len(self.variables) + 1, np.bool_), 0
+        is_kept[variables] = is_kept[CLASS] = True
+        while n_kept < (n_kept := np.count_nonzero(is_kept)):
+            is_kept[self.family[is_kept[self.family[:, 0]]]] = True
+        kept, tables = np.flatnonzero(is_kept[:-1]), is_kept[self.family[:, 0]]
+        renumbered = np.append(np.cumsum(is_kept[:-1]) - 1, CLASS).astype(np.int32)
+        first_table = np.append(0, np.cumsum(tables)).astype(np.int32)[self.first_table]
+        structure = (
+            renumbered[self.family[tables]],
+            self.given_class[tables],
+            renumbered[self.order[is_kept[self.order]]],
+        )
+        cells = self.log_cells[np.repeat(tables, np.diff(self.layout.start))]
+        return Network(self.variables.subset(kept), self.prior, self.weights, first_table, *structure, cells), kept
+
     def scores(self, values: Floats, n_jobs: int | None = None) -> Floats:
         """Shape (n_rows, n_classes): the log joint probability of each class and the row's known values."""
         scores = self.log_joint(self.variables.states(values, n_jobs), n_jobs)

@@ -35,17 +35,25 @@ class Normals:
 
     def add_log_densities(self, values: Floats, scores: Floats, n_jobs: int | None = None) -> None:
         """Add every column's log density to ``scores``, of shape (n_rows, n_classes)."""
-        values, arrays = np.ascontiguousarray(values), (self.columns, self.log_peaks, self.means, self.deviations)
-        sums = np.zeros(scores.shape[::-1])
-        add = _add_normals if self.means.shape[2] == 1 else _add_mixtures
-        grain = max(256, 4_000_000 // self.means.size)
-        parallel_ranges(lambda start, stop: add(values, *arrays, start, stop, sums), len(scores), grain, n_jobs)
+        sums = self._log_densities(values, np.zeros(len(self.columns), np.int32), 1, n_jobs)[0]
         if not np.isfinite(best := sums.max(axis=0)).all():
             cells = values[self.columns, np.isfinite(best).argmin()]
             with np.errstate(over="ignore"):
                 worst = np.nanargmax(np.abs(cells - self.means[:, 0, 0]) / self.deviations[:, 0, 0])
             raise too_far(self.names[worst], cells[worst])
         scores += sums.T
+
+    def add_each_log_density(self, values: Floats, terms: Floats, n_jobs: int | None = None) -> None:
+        """Add each column's to its own row of ``terms``, of shape (n_table_columns, n_rows, n_classes)."""
+        terms += self._log_densities(values, self.columns, len(terms), n_jobs).transpose(0, 2, 1)
+
+    def _log_densities(self, values: Floats, targets: Ints, n_targets: int, n_jobs: int | None) -> Floats:
+        """Shape (n_targets, n_classes, n_rows): the sums of the columns that have each target."""
+        values, sums = np.ascontiguousarray(values), np.zeros((n_targets, self.means.shape[1], values.shape[1]))
+        arrays = values, self.columns, targets, self.log_peaks, self.means, self.deviations
+        add, grain = _add_normals if self.means.shape[2] == 1 else _add_mixtures, max(256, 4_000_000 // self.means.size)
+        parallel_ranges(lambda start, stop: add(*arrays, start, stop, sums), values.shape[1], grain, n_jobs)
+        return sums
 
     def validate(self, schema: Schema) -> None:
         require(self.columns.shape == (len(self.names),) and self.names, "densities without columns")
@@ -78,6 +86,7 @@ def too_far(name: str, value: float) -> DataError:
 def _add_normals(
     values: Floats,
     columns: Ints,
+    targets: Ints,
     log_peaks: Floats,
     means: Floats,
     deviations: Floats,
@@ -88,9 +97,9 @@ def _add_normals(
     for block in range(start, stop, 1024):
         for slot in range(columns.size):
             cells = values[columns[slot]]
-            for label in range(out.shape[0]):
+            for label in range(out.shape[1]):
                 peak, mean, sharpness = log_peaks[slot, label, 0], means[slot, label, 0], 1 / deviations[slot, label, 0]
-                sums = out[label]
+                sums = out[targets[slot], label]
                 for row in range(block, min(block + 1024, stop)):
                     distance = (cells[row] - mean) * sharpness
                     sums[row] += peak - distance * distance / 2 if distance == distance else 0.0
@@ -99,6 +108,7 @@ def _add_normals(
 def _add_mixtures(
     values: Floats,
     columns: Ints,
+    targets: Ints,
     log_peaks: Floats,
     means: Floats,
     deviations: Floats,
@@ -113,7 +123,7 @@ def _add_mixtures(
             cells = values[column, first : min(first + block, stop)]
             terms = np.empty((means.shape[2], means.shape[1], len(cells)))
             _fill_terms(cells, log_peaks[slot], means[slot], deviations[slot], terms)
-            out[:, first : first + len(cells)] += np.where(np.isnan(cells), 0, log_sum(terms))
+            out[targets[slot], :, first : first + len(cells)] += np.where(np.isnan(cells), 0, log_sum(terms))
 
 
 @kernel

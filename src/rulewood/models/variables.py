@@ -58,7 +58,11 @@ class Variables:
         return map(self.__getitem__, range(len(self)))
 
     def subset(self, positions: Ints | Longs) -> "Variables":
-        return Variables.of(self[position] for position in positions)
+        """``positions`` rise."""
+        is_kept = np.zeros(len(self), np.bool_)
+        is_kept[positions] = True
+        edges = self.edges[np.repeat(is_kept, self.n_edges)]
+        return Variables(self.columns[is_kept], self.n_states[is_kept], self.n_edges[is_kept], edges)
 
     @cached_property
     def _first_edge(self) -> Longs:

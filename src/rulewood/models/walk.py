@@ -162,15 +162,17 @@ def fill_depths(nodes: Nodes, splits: Splits, depths: Ints) -> None:
 
 
 @kernel
-def fill_means(nodes: Nodes, splits: Splits, leaf_values: Floats, means: Floats) -> None:
-    for node in range(means.shape[0] - 1, -1, -1):
-        first = nodes.child[node]
+def fill_means(nodes: Nodes, splits: Splits, leaf_values: Floats, start: int, means: Floats) -> None:
+    """For the nodes of some whole trees, from node ``start`` on."""
+    for place in range(means.shape[0] - 1, -1, -1):
+        split, first, total = nodes.split[start + place], nodes.child[start + place], 0.0
         for score in range(means.shape[1]):
-            if nodes.split[node] == LEAF:
-                means[node, score] = leaf_values[first, score]
-                continue
-            total, weighted = 0.0, 0.0
-            for child in range(first, first + splits.n_branches[nodes.split[node]]):
-                total += nodes.weight[child]
-                weighted += nodes.weight[child] * means[child, score]
-            means[node, score] = weighted / total
+            means[place, score] = leaf_values[first, score] if split == LEAF else 0.0
+        if split != LEAF:
+            for child in range(first, first + splits.n_branches[split]):
+                weight = nodes.weight[child]
+                total += weight
+                for score in range(means.shape[1]):
+                    means[place, score] += weight * means[child - start, score]
+            for score in range(means.shape[1]):
+                means[place, score] /= total

@@ -46,7 +46,8 @@ class Dataset:
     def usable_columns(self) -> Ints:
         """The columns with a known value. The others must change nothing, not even which random numbers are drawn."""
         if "usable" not in self.shared:
-            known = [not (np.isnan(cells[0]) and np.isnan(cells).all()) for cells in self.values]
+            known = ~np.isnan(self.values[:, 0])
+            known[~known] = [not np.isnan(self.values[column]).all() for column in np.flatnonzero(~known)]
             self.shared["usable"] = np.flatnonzero(known).astype(np.int32)
         return self.shared["usable"]
 

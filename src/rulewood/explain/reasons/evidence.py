@@ -15,7 +15,7 @@ from rulewood.models.shape import Shape
 from rulewood.runtime.arrays import Floats, Longs
 
 _MOST_FOR, _MOST_AGAINST = 3, 2
-MOST_LEAVES_FOR_SHAPLEY = 100_000
+_MOST_LEAVES_FOR_SHAPLEY = 100_000
 """Shapley values visit every leaf for every row: at this size, some milliseconds a row."""
 
 
@@ -28,11 +28,11 @@ class Evidence(NamedTuple):
 
 class EvidenceReasons:
     def __init__(self, model: Model, approximate: bool | None) -> None:
-        shape, n_leaves = model.shape, _n_leaves(model.shape)
-        self.model = model
-        self.approximate = n_leaves > (MOST_LEAVES_FOR_SHAPLEY if approximate is None else 0 if approximate else np.inf)
+        self.model, shape = model, model.shape
+        most_leaves = _MOST_LEAVES_FOR_SHAPLEY if approximate is None else 0 if approximate else np.inf
+        self.approximate = _n_leaves(shape) > most_leaves
         self.additive = additive_form(shape, approximate=self.approximate)
-        variables = [shape.variables[at] for at in range(len(shape.variables))] if isinstance(shape, Network) else []
+        variables = shape.variables if isinstance(shape, Network) else ()
         self.binned = {variable.column: variable for variable in variables if len(variable.edges)}
 
     def __call__(self, rows: Rows, n_jobs: int | None) -> Texts:

@@ -6,7 +6,6 @@ alone, and these columns share what is then left of the score. Several networks 
 known columns share what is left.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +17,8 @@ from rulewood.models.variables import MISSING
 from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
 from rulewood.runtime.kernel import kernel
 
+_VARIABLES_AT_A_TIME = 64
+
 
 def log_prior(network: Network) -> Floats:
     return network.log_joint(np.full((len(network.variables), 1), MISSING, dtype=np.int32))[0]
@@ -25,16 +26,17 @@ def log_prior(network: Network) -> Floats:
 
 def log_likelihoods(network: Network) -> Floats:
     """log P(state | class) with the other variables summed out: a row for each state of each variable in turn."""
-    n_states, prior = network.variables.n_states, log_prior(network)
-    variable = np.repeat(np.arange(len(n_states)), n_states)
-    state = np.arange(len(variable)) - (np.cumsum(n_states) - n_states)[variable]
-    joint = np.empty((len(variable), len(prior)))
-    size = max(1, 2**22 // max(1, len(n_states)))
-    for start in range(0, len(variable), size):
-        rows = slice(start, start + size)
-        alone = np.where(np.arange(len(n_states))[:, None] == variable[rows], state[rows], MISSING)
-        joint[rows] = network.log_joint(alone.astype(np.int32))
-    return joint - np.where(np.isinf(prior), 0, prior)
+    n_variables, prior = len(network.variables), log_prior(network)
+    parts = [np.empty((0, len(prior)))]
+    for start in range(0, n_variables, _VARIABLES_AT_A_TIME):
+        asked = np.arange(start, min(start + _VARIABLES_AT_A_TIME, n_variables))
+        above, kept = network.above(asked) if len(asked) < n_variables else (network, asked)
+        sizes = network.variables.n_states[asked]
+        states = np.full((len(kept), sizes.sum()), MISSING, np.int32)
+        rows = np.arange(sizes.sum())
+        states[np.repeat(np.searchsorted(kept, asked), sizes), rows] = rows - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        parts.append(above.log_joint(states))
+    return np.concatenate(parts) - np.where(np.isinf(prior), 0, prior)
 
 
 def network_terms(network: Network) -> Additive:
@@ -75,9 +77,7 @@ class _Terms:
 
     def _add_densities(self, values: Floats, terms: Floats, n_jobs: int | None) -> None:
         if (normals := self.network.normals) is not None:
-            for slot, column in enumerate(normals.columns):
-                fields = {name: field[slot : slot + 1] for name, field in vars(normals).items()}
-                replace(normals, **fields).add_log_densities(values, terms[column], n_jobs)
+            normals.add_each_log_density(values, terms, n_jobs)
 
     def _share_rest(self, scores: Floats, sharing: Flags, terms: Floats) -> None:
         terms[np.isinf(terms) & np.isfinite(scores)] = 0  # One member ruled the class out, but not all.

@@ -109,7 +109,7 @@ class TreeShap:
             branch=np.empty((depths, n_lanes), np.int32),
             product=np.empty((depths, self.n_points, n_lanes)),
             inverse=np.ones((depths, self.n_points, n_lanes)),
-            sums=np.empty(n_lanes),
+            sums=np.empty((depths, n_lanes)),
         )
 
 
@@ -160,11 +160,8 @@ def _add_trees(
             column = splits.column[split]
             if branch == 0:
                 _test_rows(nodes, splits, depth, values, start, size, walk)
-                walk.earlier[depth], walk.latest[column], walk.columns[n_columns] = (
-                    walk.latest[column],
-                    depth + 1,
-                    column,
-                )
+                walk.earlier[depth], walk.latest[column] = walk.latest[column], depth + 1
+                walk.columns[n_columns] = column
                 n_columns += walk.earlier[depth] == 0
             if branch == splits.n_branches[split]:
                 walk.latest[column] = walk.earlier[depth]
@@ -212,19 +209,19 @@ def _take_branch(trees: _Trees, tree: int, depth: int, share: float, size: int, 
 def _add_leaf(
     trees: _Trees, tree: int, value: int, depth: int, n_columns: int, size: int, walk: _Walk, out: Floats
 ) -> None:
-    sums = walk.sums
     for place in range(n_columns):
-        column = walk.columns[place]
-        latest = walk.latest[column]
+        sums, latest = walk.sums[place], walk.latest[walk.columns[place]]
         for lane in range(size):
             sums[lane] = 0.0
         for point in range(trees.n_points[tree]):
             product, inverse = walk.product[depth, point], walk.inverse[latest, point]
             for lane in range(size):
                 sums[lane] += product[lane] * inverse[lane]
-        zero, one = walk.zero[latest], walk.one[latest]
-        for score in range(trees.leaf_values.shape[1]):
-            amount, terms = trees.leaf_values[value, score], out[column, trees.first_score[tree] + score]
-            if amount != 0:
-                for lane in range(size):
-                    terms[lane] += amount * sums[lane] * (one[lane] - zero)
+    for score in range(trees.leaf_values.shape[1]):
+        amount = trees.leaf_values[value, score]
+        for place in range(n_columns if amount != 0 else 0):  # Of many classes, a leaf has few.
+            column = walk.columns[place]
+            sums, terms = walk.sums[place], out[column, trees.first_score[tree] + score]
+            zero, one = walk.zero[walk.latest[column]], walk.one[walk.latest[column]]
+            for lane in range(size):
+                terms[lane] += amount * sums[lane] * (one[lane] - zero)
