@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
-from rulewood.learn.one_page import rule_draft
-from rulewood.learn.one_page.draft import COLUMN, SIZE, Goal
+from rulewood.learn.one_page.draft import Goal
 from rulewood.learn.one_page.pruning import opening_order, within_budget
+from rulewood.learn.one_page.routing import COLUMN, SIZE
+from rulewood.learn.one_page.rule_draft import RuleDraft
+from rulewood.learn.one_page.rule_matching import GONE, first_matches, matches_of, near_misses, new_marks
 from rulewood.learn.one_page.rule_search import RuleSearch, tree_as_rules
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.search import Search
@@ -78,7 +80,7 @@ def test_best_test_is_the_best_of_all_cuts_and_subsets(seed, criterion):
     work, side = Work.for_sample(sample, 2), np.zeros(256, np.uint8)
     work.labels[:], work.amounts[:] = sample.y, sample.weights
 
-    column, found, _ = best_test(sample, sample.all_rows(), 2, sample.all_columns(), criterion, 0.0, work, side)
+    column, found, _ = best_test(sample, sample.all_rows(), 2, work.columns, criterion, 0.0, work, side)
 
     assert found == pytest.approx(max(gain(goes) for goes in tests if 0 < goes.sum() < len(goes)))
     assert found == pytest.approx(gain(side[sample.cells[:, column]] > 0))
@@ -137,15 +139,14 @@ def test_rules_start_as_the_tree_and_only_get_better(seed):
 @pytest.mark.parametrize("length", range(7))
 def test_near_misses_fail_at_most_one_condition(length):
     sample, rng = random_sample(length, 2, n_rows=1500), np.random.default_rng(length)
-    rules, rows = rule_draft.RuleDraft.empty(1, 8), sample.all_rows()
+    rules, codes, is_gone = RuleDraft.empty(2, 8), sample.cells.T.copy(), rng.random(1500) < 0.3
     for column in range(length):
         rules.append(0, column, 0, np.resize(rng.permutation(6) > 1, 256))
     failures = 1 - passed(rules, 0, sample)
     near, failed = np.empty((2, 1500), dtype=np.int32)
 
-    size = rule_draft.near_misses(rules, 0, sample.cells, rows, near, failed)
+    size = near_misses(rules, 0, codes, is_gone * np.uint8(GONE), new_marks(1500), near, failed)
 
-    assert np.array_equal(near[:size], np.flatnonzero(failures.sum(axis=0) <= 1))
+    assert np.array_equal(near[:size], np.flatnonzero(~is_gone & (failures.sum(axis=0) <= 1)))
     assert np.array_equal(failed[:size], (np.arange(1, length + 1) @ failures)[near[:size]] - 1)
-    n_left = rule_draft.remove_covered(rows, near[:size], failed)
-    assert np.array_equal(rows[:n_left], np.flatnonzero(failures.any(axis=0)))
+    assert np.array_equal(first_matches(matches_of(rules, codes), sample.all_rows(), 0), failures.any(axis=0))

@@ -32,6 +32,9 @@ class Problem(NamedTuple):
     goal: Goal
     """At the least price that a test must pay to count as more than noise."""
 
+    def with_columns(self, columns: Ints) -> "Problem":
+        return self._replace(columns=self.columns[columns], sample=self.sample.with_columns(columns))
+
     def priced(self, price: float) -> Goal:
         level_price = _LEVEL_NOISE * self.goal.test_price + _LEVEL_READING * price
         return self.goal._replace(test_price=float(price), level_price=float(level_price))
@@ -67,7 +70,7 @@ def pose(data: Dataset, costs: Floats | None, n_jobs: int | None) -> Problem:
         if len(columns) > _MOST_TEACHER_COLUMNS:
             kept = _best_columns(sample, data.n_classes, goal)
             sample, columns = sample.with_columns(kept), columns[kept]
-        sample = teacher.enlarged(sample, data.n_classes)
+        sample = teacher.enlarged(sample, data.n_classes, n_jobs)
     sample = sample._replace(weights=sample.weights * stakes[sample.y])
     return Problem(data, table, columns, sample, is_enlarged, stakes / unit, goal)
 

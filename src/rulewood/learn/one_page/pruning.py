@@ -3,7 +3,8 @@
 import numpy as np
 
 from rulewood.learn.one_page import draft
-from rulewood.learn.one_page.draft import EXTRA_LEVELS, SIZE, Draft, Goal
+from rulewood.learn.one_page.draft import Draft, Goal
+from rulewood.learn.one_page.routing import EXTRA_LEVELS, SIZE
 from rulewood.runtime.arrays import Floats, Ints
 
 

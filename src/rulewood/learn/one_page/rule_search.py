@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulewood.learn.one_page import draft, rule_draft
-from rulewood.learn.one_page.draft import COLUMN, EXTRA_LEVELS, SIZE, Draft, Goal
-from rulewood.learn.one_page.rule_draft import COVERED, RuleDraft
+from rulewood.learn.one_page.draft import Draft, Goal, fill_losses
+from rulewood.learn.one_page.routing import COLUMN, EXTRA_LEVELS, SIZE
+from rulewood.learn.one_page.rule_draft import RuleDraft
+from rulewood.learn.one_page.rule_matching import GONE, first_matches, matches_of, new_marks
+from rulewood.learn.one_page.rule_revision import Pass, revise
 from rulewood.learn.one_page.search import Search
 from rulewood.learn.one_page.splitting import ENTROPY, best_test
-from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.arrays import Bytes, Floats, Ints
 from rulewood.runtime.threads import checkpoint
 
 _ROOM = 16
@@ -17,6 +19,7 @@ _ROOM = 16
 _CLASSES_TRIED = 6
 _DOUBT = 0.15
 """Until it is counted, a new rule is taken to cover this share of rows at random, and otherwise its own class."""
+_NO_MATCHES: Bytes = np.empty((0, 0), dtype=np.uint8)
 
 
 class Counted(NamedTuple):
@@ -53,46 +56,33 @@ def tree_as_rules(tree: Draft) -> RuleDraft:
 
 class RuleSearch:
     def __init__(self, search: Search, max_length: int | None) -> None:
-        self.sample, self.columns, self.work = search.sample, search.columns, search.work
+        self.sample, self.work, self.rows = search.sample, search.work, search.sample.all_rows()
         self.n_classes, self.max_length = search.n_classes, min(max_length or _ROOM, _ROOM - 1)
-        self.side = np.zeros((2, 256), dtype=np.uint8)
+        self.codes, self.marks = self.sample.cells.T.copy(), new_marks(len(self.rows))
 
     def counted(self, rules: RuleDraft, goal: Goal, first: Ints | None = None) -> Counted:
         """Rules that fire for no row are left out, and the last that is left needs no conditions."""
         sample = self.sample
         if first is None:
-            first = np.full(len(sample.y), -1, dtype=np.int32)
-            rule_draft.advance(rules, sample.cells, sample.all_rows(), -1, first)
+            first = first_matches(matches_of(rules, self.codes), self.rows, 0)
         places = first * np.int64(self.n_classes) + sample.y
         counts = np.bincount(places, sample.weights, rules.n_rules * self.n_classes).astype(np.float64)
         counts = counts.reshape(-1, self.n_classes)
         fires = counts.sum(axis=1) > 0
         rules, counts = rules.only(fires), counts[fires]
         rules.lengths[-1], losses = 0, np.empty_like(counts)
-        draft.fill_losses(counts, goal, losses)
+        fill_losses(counts, goal, losses)
         return Counted(rules, (np.cumsum(fires, dtype=np.int32) - 1).take(first), counts, losses)
-
-    def _revise(
-        self, rules: RuleDraft, rule: int, rows: Ints, fallback: Ints, losses: Floats, goal: Goal
-    ) -> tuple[float, int]:
-        checkpoint()
-        return rule_draft.revise(
-            rules, rule, self.sample, rows, fallback, losses, self.columns, goal, self.max_length, self.work, self.side
-        )
 
     def swept(self, state: Counted, goal: Goal) -> Counted:
         """Revise each rule in turn, and delete those that do not pay."""
-        rules, rows, fallback = (
-            state.rules.only(np.arange(state.rules.n_rules)),
-            self.sample.all_rows(),
-            state.first.copy(),
-        )
-        kept = np.ones(rules.n_rules, dtype=np.bool_)
-        for rule in range(rules.n_rules - 1):
-            rule_draft.advance(rules, self.sample.cells, rows, rule, fallback)
-            worth, n_left = self._revise(rules, rule, rows, fallback, state.losses, goal)
-            kept[rule], rows = worth > 0, rows[:n_left]
-        return self.counted(rules.only(kept), goal)
+        rules, last = state.rules.copy(), state.rules.n_rules - 1
+        gone, matches = np.zeros(len(self.rows), dtype=np.uint8), matches_of(rules, self.codes)
+        progress = Pass(self.codes, gone, self.marks, state.first.copy(), matches, state.losses)
+        for rule in range(last):
+            checkpoint()
+            revise(rules, rule, self.sample, progress, goal, self.max_length, self.work)
+        return self.counted(rules, goal, np.where(gone, progress.fired, np.int32(last)))
 
     def improved(self, state: Counted, goal: Goal, n_rounds: int) -> Counted:
         state = self.settled(self.swept(state, goal), goal)
@@ -111,10 +101,8 @@ class RuleSearch:
 
     def worths(self, state: Counted, goal: Goal) -> Floats:
         """What each rule but the last saves, less its price."""
-        sample, rules, second = self.sample, state.rules, state.first.copy()
-        order = np.argsort(state.first, kind="stable").astype(np.int32)
-        for rule, rows in enumerate(np.split(order, np.cumsum(np.bincount(state.first))[:-1])[:-1]):
-            rule_draft.advance(rules, sample.cells, rows, rule, second)
+        sample, rules = self.sample, state.rules
+        second = first_matches(matches_of(rules, self.codes), self.rows, np.minimum(state.first + 1, rules.n_rules - 1))
         leans = (state.losses[second, sample.y] - state.losses[state.first, sample.y]) * sample.weights
         return (np.bincount(state.first, leans) - rules.prices(goal))[:-1]
 
@@ -136,17 +124,18 @@ class RuleSearch:
         return state
 
     def _with_new_rule(self, state: Counted, goal: Goal, label: int, place: int) -> Counted:
-        sample, rows = self.sample, np.flatnonzero(state.first >= place).astype(np.int32)
+        sample, is_open = self.sample, state.first >= place
         imagined, losses = state.counts.sum(axis=0, keepdims=True), np.append(state.losses[:1], state.losses, axis=0)
         imagined *= _DOUBT / imagined.sum()
         imagined[0, label] += 1 - _DOUBT
-        draft.fill_losses(imagined, goal, losses[:1])
-        leans = (state.losses[state.first, sample.y] - losses[0, sample.y]) * sample.weights
-        rule = self._seed(rows[np.abs(leans[rows]) > 0.05 * sample.weights[rows]], leans, goal)
-        self._revise(rule, 0, rows, state.first + 1, losses, goal)
-        near, failed = self.work.spare[:2]
-        n_near = rule_draft.near_misses(rule, 0, sample.cells, sample.all_rows(), near, failed)
-        covered = near[:n_near][failed[:n_near] == COVERED]
+        fill_losses(imagined, goal, losses[:1])
+        leans = (state.losses - losses[0]).take(state.first * np.int64(self.n_classes) + sample.y)
+        rows = np.flatnonzero(is_open & (np.abs(leans) > 0.05)).astype(np.int32)
+        leans *= sample.weights
+        rule, gone = self._seed(rows, leans, goal), ~is_open * np.uint8(GONE)
+        progress = Pass(self.codes, gone, self.marks, state.first + 1, _NO_MATCHES, losses)
+        revise(rule, 0, sample, progress, goal, self.max_length, self.work)
+        covered = np.flatnonzero(matches_of(rule, self.codes)[0])
         saved = np.bincount(state.first[covered], leans[covered], state.rules.n_rules)
         place = len(saved) - 1 - int(np.cumsum(saved[::-1]).argmax())
         order = np.insert(np.arange(len(saved)), place, len(saved))
@@ -157,18 +146,19 @@ class RuleSearch:
 
     def _seed(self, rows: Ints, leans: Floats, goal: Goal) -> RuleDraft:
         """Follow the richer branch of greedy splits between the rows that want the rule and those that do not."""
-        rule, work, side = RuleDraft.empty(1, _ROOM), self.work, self.side[0]
+        rule, work, side = RuleDraft.empty(1, _ROOM), self.work, self.work.sides[0]
         best, best_length = -np.inf, 0
         for length in range(1, min(self.max_length, 8) + 1):
-            here = leans[rows]
+            checkpoint()
+            here = leans.take(rows)
             work.labels[: len(rows)], work.amounts[: len(rows)] = here > 0, np.abs(here)
             wanted = here.clip(0).sum()
             if wanted - length * goal.test_price < max(best, 0):
                 break
-            column, _, extra = best_test(self.sample, rows, 2, self.columns, ENTROPY, goal.level_price, work, side)
+            column, _, extra = best_test(self.sample, rows, 2, work.columns, ENTROPY, goal.level_price, work, side)
             if column < 0:
                 break
-            goes = side.take(self.sample.cells[rows, column])
+            goes = side.take(self.codes[column].take(rows))
             net, mass = np.bincount(goes, here, 2), np.bincount(goes, np.abs(here), 2)
             branch = int(net[1] * mass[0] > net[0] * mass[1])
             rule.append(0, column, extra, side == branch)

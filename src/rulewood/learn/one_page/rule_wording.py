@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from rulewood.learn.one_page import rule_draft
 from rulewood.learn.one_page.problem import Problem
-from rulewood.learn.one_page.rule_draft import COVERED, RuleDraft
+from rulewood.learn.one_page.rule_draft import RuleDraft
+from rulewood.learn.one_page.rule_matching import COVERED, GONE, first_matches, matches_of, near_misses, new_marks
 from rulewood.learn.one_page.rule_search import Counted
-from rulewood.learn.one_page.sample import whole_table
 from rulewood.learn.one_page.thresholds import real_threshold
 from rulewood.learn.rules.finish import shortened
 from rulewood.models.condition import Condition, merged
@@ -18,13 +17,13 @@ from rulewood.runtime.arrays import Bytes, Floats, Ints
 from rulewood.runtime.threads import checkpoint
 
 
-def _without_idle_conditions(rules: RuleDraft, rule: int, cells: Bytes, rows: Ints, near: Ints, failed: Ints) -> int:
+def _without_idle_conditions(rules: RuleDraft, rule: int, codes: Bytes, gone: Bytes, room: Ints) -> Ints:
     """``near_misses``, after dropping the conditions that keep out no real row: only blends needed them."""
     while True:
-        n_near = rule_draft.near_misses(rules, rule, cells, rows, near, failed)
-        kept_out = np.bincount(failed[:n_near] - COVERED, minlength=rules.lengths[rule] + 1)[1:]
+        n_near = near_misses(rules, rule, codes, gone, new_marks(len(gone)), *room)
+        kept_out = np.bincount(room[1, :n_near] - COVERED, minlength=rules.lengths[rule] + 1)[1:]
         if len(kept_out) == 1 or kept_out.all():
-            return n_near
+            return room[:, :n_near]
         rules.drop(rule, int(kept_out.argmin()))
 
 
@@ -51,24 +50,27 @@ class RuleWriter:
         return RuleSet((*(whole.rules[rule] for rule in kept[:-1]), ()), shortened(shares), counts[kept])
 
     def _fitted_to_rows(self, state: Counted) -> list[Rule]:
-        problem, data, rules, conjunctions = self.problem, self.data, state.rules.only(np.arange(len(state.counts))), []
-        real, losses = whole_table(data, problem.table, problem.columns), state.losses * problem.scale
-        rows, (fallback, near, failed) = real.all_rows(), np.full((3, data.n_rows), -1, dtype=np.int32)
+        problem, data, rules, conjunctions = self.problem, self.data, state.rules.copy(), []
+        codes, losses = problem.table.codes[problem.columns], state.losses * problem.scale
+        matches, gone = matches_of(rules, codes), np.zeros(data.n_rows, dtype=np.uint8)
+        room = np.empty((2, data.n_rows), dtype=np.int32)
 
         def savings(rule: int, rows: Ints) -> Floats:
-            return (losses[fallback[rows], data.y[rows]] - losses[rule, data.y[rows]]) * data.weights[rows]
+            fallback, labels = first_matches(matches, rows, rule + 1), data.y[rows]
+            return (losses[fallback, labels] - losses[rule, labels]) * data.weights[rows]
 
         for rule in range(rules.n_rules - 1):
             checkpoint()
-            rule_draft.advance(rules, real.cells, rows, rule, fallback)
-            n_near = _without_idle_conditions(rules, rule, real.cells, rows, near, failed)
-            conditions = []
+            near, failed = _without_idle_conditions(rules, rule, codes, gone, room)
+            conditions, is_covered = [], failed == COVERED
             for slot in range(rules.lengths[rule]):
-                decided = near[:n_near][(failed[:n_near] == COVERED) | (failed[:n_near] == slot)]
-                test = rules.columns[rule, slot], rules.passes[rule, slot]
+                decided, test = (
+                    near[is_covered | (failed == slot)],
+                    (rules.columns[rule, slot], rules.passes[rule, slot]),
+                )
                 conditions.append(self._fitted_condition(*test, decided, partial(savings, rule)))
             conjunctions.append(merged(conditions))
-            rows = rows[: rule_draft.remove_covered(rows, near[:n_near], failed)]
+            gone[near[is_covered]] = GONE
         return conjunctions
 
     def _fitted_condition(self, place: int, passes: Bytes, rows: Ints, savings: Callable[[Ints], Floats]) -> Condition:

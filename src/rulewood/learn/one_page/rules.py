@@ -31,8 +31,8 @@ def learn_rules(
     data: Dataset, *, max_rules: int | None, max_conditions: int | None, costs: Floats | None, n_jobs: int | None
 ) -> Learned:
     problem = pose(data, costs, n_jobs)
-    start = pilot(problem, _SIZE_SHARE, max(200, _EFFORT // len(problem.sample.y)))
-    tree = best_tree(problem, start, None if max_rules is None else 3 * max_rules, with_rivals=False)
+    start = pilot(problem, _SIZE_SHARE, n_jobs, max(200, _EFFORT // len(problem.sample.y)))
+    problem, tree = start.problem, best_tree(start, None if max_rules is None else 3 * max_rules, with_rivals=False)
     shaping, goal = on_enough_rows(start.search, tree.n_leaves), problem.priced(start.price * _CONDITION_PRICE)
     search, writer = RuleSearch(shaping, max_conditions), RuleWriter(problem, n_jobs)
     # Cutting long rules short loses some, which new ones must replace.

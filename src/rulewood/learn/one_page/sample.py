@@ -26,9 +26,6 @@ class Sample(NamedTuple):
     def all_rows(self) -> Ints:
         return np.arange(len(self.y), dtype=np.int32)
 
-    def all_columns(self) -> Ints:
-        return np.arange(len(self.n_bins), dtype=np.int32)
-
     def with_columns(self, columns: Ints) -> "Sample":
         return Sample(
             self.cells.take(columns, axis=1), self.y, self.weights, self.n_bins[columns], self.is_category[columns]
@@ -80,13 +77,9 @@ def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints]:
             first_of.setdefault((bool(table.bins.is_category[column]), codes.tobytes()), column)
     columns = np.array(list(first_of.values()), dtype=np.int32)
     order, starts = _equal_rows(data.y, table.codes[columns])
-    sample = whole_table(data, table, columns).with_rows(order[starts])
-    return sample._replace(weights=np.add.reduceat(data.weights[order], starts)), columns
-
-
-def whole_table(data: Dataset, table: Binned, columns: Ints) -> Sample:
-    cells = table.codes[columns].T.copy()
-    return Sample(cells, data.y, data.weights, table.bins.n_bins[columns], table.bins.is_category[columns])
+    rows, bins = order[starts], table.bins
+    cells, weights = table.codes[columns].T.copy().take(rows, axis=0), np.add.reduceat(data.weights[order], starts)
+    return Sample(cells, data.y[rows], weights, bins.n_bins[columns], bins.is_category[columns]), columns
 
 
 def _equal_rows(labels: Ints, columns: Iterable[Any]) -> tuple[Longs, Longs]:

@@ -1,48 +1,75 @@
 """Local search for the tree with the least loss for its size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from rulewood.learn.one_page import draft
-from rulewood.learn.one_page.draft import COLUMN, Draft, Goal
+from rulewood.learn.one_page.draft import Draft, Goal
+from rulewood.learn.one_page.growing import grow
+from rulewood.learn.one_page.refitting import refit
+from rulewood.learn.one_page.routing import COLUMN, partition
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.splitting import ENTROPY, GINI, Work
 from rulewood.runtime.arrays import Ints
-from rulewood.runtime.threads import checkpoint
+from rulewood.runtime.threads import checkpoint, parallel_map
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 MOST_LEAVES = 16_384
 _N_RIVALS = 3
+_CELLS_WORTH_SHARING = 40_000
 
 Scored = tuple[float, Draft]
+Replace = Callable[["Search", Draft, Ints], tuple[Draft, bool]]
+"""Gives a subtree's successor, and whether that is final or its own branches are next."""
 
 
 class Search:
     """One thread's working space for a sample. Its methods reorder the rows that they are given."""
 
-    def __init__(self, sample: Sample, n_classes: int, columns: Ints | None = None) -> None:
-        self.sample, self.columns = sample, sample.all_columns() if columns is None else columns
-        self.n_classes, self.work = n_classes, Work.for_sample(sample, n_classes)
-        capacity = 2 * min(len(sample.y), MOST_LEAVES) + 3
+    def __init__(self, sample: Sample, n_classes: int, n_jobs: int | None = 1) -> None:
+        self.sample, self.n_classes, self.n_jobs = sample, n_classes, n_jobs
+        self.work, capacity = Work.for_sample(sample, n_classes), 2 * min(len(sample.y), MOST_LEAVES) + 3
         self.space = Draft.empty(capacity, n_classes)
         self.losses, self.scores = np.empty((capacity, n_classes)), np.empty(capacity)
-        self.side = np.zeros(256, dtype=np.uint8)
+        self._idle: list[Search] = []
 
     def thinned(self, n_rows: int) -> "Search":
         sample = self.sample.thinned(n_rows)
-        return self if sample is self.sample else Search(sample, self.n_classes, self.columns)
+        return self if sample is self.sample else Search(sample, self.n_classes, self.n_jobs)
+
+    def _each(self, job: Callable[["Search", T], R], items: Sequence[T], n_rows: int) -> list[R]:
+        """Do a job for each item, on several threads if ``n_rows`` repay that."""
+        if self.n_jobs == 1 or len(items) < 2 or n_rows * len(self.sample.n_bins) < _CELLS_WORTH_SHARING:
+            return [job(self, item) for item in items]
+
+        def borrowing(item: T) -> R:
+            try:
+                helper = self._idle.pop()
+            except IndexError:
+                helper = Search(self.sample, self.n_classes)
+            result = job(helper, item)
+            self._idle.append(helper)
+            return result
+
+        return parallel_map(borrowing, items, self.n_jobs)
 
     def grown(self, rows: Ints, goal: Goal, first: Ints | None = None, criterion: int = GINI) -> Scored:
-        first = self.columns if first is None else first
-        size = draft.grow(self.space, self.sample, rows, first, self.columns[None], criterion, goal, self.work)
-        score, tree = self.pruned(self.space.part(0, size), goal)
+        columns = self.work.columns
+        first = columns if first is None else first
+        score, tree = self.pruned(
+            grow(self.space, self.sample, rows, first, columns[None], criterion, goal, self.work), goal
+        )
         return score, tree.copy()
 
     def promising(self, rows: Ints, goal: Goal) -> Ints:
         """The columns, by what their best test gains on these rows."""
-        free = goal._replace(test_price=-1.0)
-        draft.grow(self.space.part(0, 3), self.sample, rows, self.columns, self.columns[None], GINI, free, self.work)
-        return self.columns[np.argsort(-self.work.gains[self.columns], kind="stable")]
+        columns, free = self.work.columns, goal._replace(test_price=-1.0)
+        grow(self.space.part(0, 3), self.sample, rows, columns, columns[None], GINI, free, self.work)
+        return columns[np.argsort(-self.work.gains, kind="stable")]
 
     def pruned(self, tree: Draft, goal: Goal) -> Scored:
         """Prunes in place."""
@@ -58,44 +85,60 @@ class Search:
     def refitted(self, tree: Draft, rows: Ints, goal: Goal, n_passes: int) -> Scored:
         score, tree = self.pruned(tree, goal)
         for _ in range(n_passes if len(tree.nodes) > 1 else 0):
-            checkpoint()
-            if not draft.refit(
-                tree, self.sample, rows, self.columns, self.losses, goal.level_price, self.work, self.side
-            ):
+            if not refit(tree, self.sample, rows, self.losses, goal.level_price, self.work):
                 break
-            score, tree = self.recounted(tree, rows, goal)
+            score, tree = self.pruned(tree, goal)
         return score, tree
 
     def improved(self, tree: Draft, rows: Ints, goal: Goal, reach: int) -> Draft:
         """From the root down, let each subtree's rivals try to replace it, if it has at most ``reach`` leaves."""
 
-        def replace(part: Draft, rows: Ints) -> tuple[Draft, bool]:
-            return self._best_rival(part, rows, goal) if part.n_leaves <= reach else part, False
+        def replace(search: Search, part: Draft, rows: Ints) -> tuple[Draft, bool]:
+            return search._best_rival(part, rows, goal) if part.n_leaves <= reach else part, False
 
         return self._rebuilt(tree, rows, replace) if reach > 7 else tree
 
     def extended(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
         """The tree with a greedy subtree in place of each leaf."""
-        return self._rebuilt(
-            tree, rows, lambda part, rows: (part, False) if len(part.nodes) > 1 else (self.grown(rows, goal)[1], True)
-        )
 
-    def _rebuilt(self, tree: Draft, rows: Ints, replace: Callable[[Draft, Ints], tuple[Draft, bool]]) -> Draft:
-        """``replace`` gives each subtree's successor, and whether that is final or its own branches are next."""
-        settled, pending = [], [(tree.copy(), rows)]
-        while pending:
-            checkpoint()
-            part, rows = pending.pop()
-            part, is_final = replace(part, rows)
-            settled.append(part if is_final else part.part(0, 1))
-            if len(part.nodes) > 1 and not is_final:
-                column = int(part.nodes[0, COLUMN])
-                middle = draft.partition(self.sample.cells, rows, column, part.sides[0], self.work.spare[0])
-                left, right = part.branches()
-                pending += [(right, rows[middle:]), (left, rows[:middle])]
+        def replace(search: Search, part: Draft, rows: Ints) -> tuple[Draft, bool]:
+            return (part, False) if len(part.nodes) > 1 else (search.grown(rows, goal)[1], True)
+
+        return self._rebuilt(tree, rows, replace)
+
+    def _rebuilt(self, tree: Draft, rows: Ints, replace: Replace) -> Draft:
+        """Replace subtrees from the root down. The larger ones go one at a time, and the rest are shared out."""
+        settled, small = self._top(tree.copy(), rows, replace, len(rows) // 3)
+        small.sort(key=lambda entry: -len(entry[2]))
+        parts = self._each(
+            lambda search, entry: Draft.joined(search._top(*entry[1:], replace, -1)[0]), small, len(rows)
+        )
+        for (place, _, _), part in zip(small, parts, strict=True):
+            settled[place] = part
         tree = Draft.joined(settled)
         draft.measure(tree.nodes)
         return tree
+
+    def _top(
+        self, tree: Draft, rows: Ints, replace: Replace, few_rows: int
+    ) -> tuple[list[Draft], list[tuple[int, Draft, Ints]]]:
+        """The pieces of the new tree in reading order, and the subtrees of ``few_rows`` that are left, with places."""
+        settled: list[Draft] = []
+        small, pending = [], [(tree, rows)]
+        while pending:
+            checkpoint()
+            part, rows = pending.pop()
+            if is_final := len(rows) <= few_rows:
+                small.append((len(settled), part, rows))
+            else:
+                part, is_final = replace(self, part, rows)
+            settled.append(part if is_final else part.part(0, 1))
+            if len(part.nodes) > 1 and not is_final:
+                column = int(part.nodes[0, COLUMN])
+                middle = partition(self.sample.cells, rows, column, part.sides[0], self.work.spare[0])
+                left, right = part.branches()
+                pending += [(right, rows[middle:]), (left, rows[:middle])]
+        return settled, small
 
     def _best_rival(self, tree: Draft, rows: Ints, goal: Goal) -> Draft:
         """The rivals are its own branches, and greedy trees that start with each of the most promising columns."""
@@ -105,10 +148,18 @@ class Search:
             return tree
         if tree.n_leaves == 1:
             return self.grown(rows, goal)[1]
-        rivals = [self.recounted(branch.copy(), rows, goal) for branch in tree.branches() if branch.n_leaves > 1]
-        for rank, column in enumerate(self.promising(rows, goal)[:_N_RIVALS]):
-            criterion = ENTROPY if rank % 2 == 0 and tree.counts.shape[1] > 2 else GINI
-            rivals.append(self.grown(rows, goal, np.array([column]), criterion))
+        starts = [
+            *(branch for branch in tree.branches() if branch.n_leaves > 1),
+            *enumerate(self.promising(rows, goal)[:_N_RIVALS]),
+        ]
+
+        def rival_from(search: Search, start: Draft | tuple[int, int]) -> Scored:
+            if isinstance(start, Draft):
+                return search.recounted(start.copy(), rows, goal)
+            criterion = ENTROPY if start[0] % 2 == 0 and self.n_classes > 2 else GINI
+            return search.grown(rows.copy(), goal, np.array([start[1]]), criterion)
+
+        rivals = self._each(rival_from, starts[::-1], len(rows))[::-1]
         rival = self.refitted(min(rivals, key=score_of)[1], rows, goal, 1) if rivals else best
         return rival[1] if rival[0] < best[0] - 1e-6 else tree
 

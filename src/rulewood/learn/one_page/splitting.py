@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rulewood.learn.one_page.routing import new_block
 from rulewood.learn.one_page.sample import Sample
-from rulewood.runtime.arrays import Bytes, Floats, Ints
+from rulewood.runtime.arrays import Bytes, Floats, Ints, Longs
 from rulewood.runtime.instructions import keep_apart
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.lanes import (
@@ -26,6 +27,9 @@ from rulewood.runtime.lanes import (
 
 GINI, ENTROPY, AGREEMENT = 0, 1, 2
 """Criteria. ``AGREEMENT`` is for two labels: the amount that lands on its own side, whichever side that is."""
+
+EFFORT_A_SLICE = 50_000_000
+"""A kernel returns to Python after about this many cells."""
 
 _BINS = 257  # Not a power of two, so that histograms do not compete for cache lines.
 _FEW_LABELS, _MANY_ROWS, _BLOCK, _AT_ONCE = 4, 4096, 256, 4
@@ -44,6 +48,10 @@ class Work(NamedTuple):
     amounts: Floats
     gains: Floats
     """Each column's gain in the latest search."""
+    columns: Ints
+    """All of the sample's."""
+    sides: Bytes
+    """Room for two tests."""
     leans: Floats
     histogram: Floats
     """All zeros between searches."""
@@ -53,7 +61,10 @@ class Work(NamedTuple):
     by_lane: Floats
     keys: Floats
     order: Ints
+    words: Longs
     spare: Ints
+    block: Ints
+    """Room to send some rows down a tree."""
 
     @classmethod
     def for_sample(cls, sample: Sample, n_classes: int) -> "Work":
@@ -63,6 +74,8 @@ class Work(NamedTuple):
             np.empty(n_rows, dtype=np.int32),
             np.empty(n_rows),
             np.zeros(n_columns),
+            np.arange(n_columns, dtype=np.int32),
+            np.zeros((2, 256), dtype=np.uint8),
             np.empty(n_rows),
             aligned_zeros(_BINS * LANES * max(width, _AT_ONCE * min(width, _FEW_LABELS))),
             aligned_zeros(_BINS * LANES * width * int(sample.is_category.any())),
@@ -70,8 +83,16 @@ class Work(NamedTuple):
             np.zeros(_BEST_ORDER + LANES),
             np.empty(256),
             np.empty(256, dtype=np.int32),
-            np.empty((3, max(n_rows, width) + 1), dtype=np.int32),
+            np.empty(_BLOCK, dtype=np.int64),
+            np.empty((4, max(n_rows, width) + 1), dtype=np.int32),
+            new_block(),
         )
+
+
+@inline
+def effort(n_rows: int, n_labels: int, n_columns: int) -> int:
+    """What a search costs at most, in cells."""
+    return (n_rows + _BINS * n_labels) * n_columns
 
 
 @kernel
@@ -93,9 +114,7 @@ def best_test(
     width = LANES * (_AT_ONCE if n_labels <= _FEW_LABELS and rows.size > _MANY_ROWS else 1)
     for first in range(0, columns.size, LANES):
         if first % width == 0:
-            _count(
-                sample.cells, rows, work.labels, work.amounts, n_labels, columns[first : first + width], work.histogram
-            )
+            _count(sample.cells, rows, n_labels, columns[first : first + width], work)
         group, counts, n_bins = columns[first : first + LANES], work.histogram[first % width // LANES * stride :], 0
         for column in group:
             n_bins = max(n_bins, sample.n_bins[column])
@@ -109,28 +128,46 @@ def best_test(
             if gain - 1e-9 * abs(gain) > best_gain:
                 winner, best_column, best_gain = lane, int(group[lane]), gain
         if winner >= 0:
-            extra = _fill_sides(counts, n_labels, winner, work, side[: sample.n_bins[best_column]])
+            extra = _fill_sides(counts[: sample.n_bins[best_column] * n_labels * LANES], n_labels, winner, work, side)
         for place in range(counts.size):
             counts[place] = 0.0
     return best_column, best_gain if best_column >= 0 else 0.0, extra
 
 
 @kernel
-def _count(cells: Bytes, rows: Ints, labels: Ints, amounts: Floats, n_labels: int, columns: Ints, out: Floats) -> None:
-    """Fill a histogram for each eight columns. Reading all of a row's cells before any store lets the reads overlap."""
+def _count(cells: Bytes, rows: Ints, n_labels: int, columns: Ints, work: Work) -> None:
+    """Fill a histogram for each eight columns."""
     keep_apart()
-    last, step = columns.size - 1, n_labels * LANES
+    words, step = work.words, n_labels * LANES
     for start in range(0, rows.size, _BLOCK):
+        block, labels, amounts = rows[start : start + _BLOCK], work.labels[start:], work.amounts[start:]
         for first in range(0, columns.size, LANES):
-            a, b, c = columns[first], columns[min(first + 1, last)], columns[min(first + 2, last)]
-            d, e, f = columns[min(first + 3, last)], columns[min(first + 4, last)], columns[min(first + 5, last)]
-            g, h = columns[min(first + 6, last)], columns[min(first + 7, last)]
-            for place in range(start, min(start + _BLOCK, rows.size)):
-                row, amount, base = cells[rows[place]], amounts[place], first * _BINS * n_labels + labels[place] * LANES
-                codes = row[a], row[b], row[c], row[d], row[e], row[f], row[g], row[h]
+            _pack(cells, block, columns[first : first + LANES], words)
+            out = work.histogram[first * _BINS * n_labels :]
+            for place in range(block.size):
+                word, base, amount = words[place], labels[place] * LANES, amounts[place]
                 for lane in range(LANES):
-                    if first + lane <= last:
-                        out[base + codes[lane] * step + lane] += amount
+                    out[base + (word >> 8 * lane & 255) * step + lane] += amount
+
+
+@inline
+def _pack(cells: Bytes, rows: Ints, columns: Ints, words: Longs) -> None:
+    """Put each row's bins in these columns into one word, with zeros for the lanes left over."""
+    first, last, width = int(columns[0]), columns.size - 1, cells.shape[1]
+    used, are_neighbours = -1 if columns.size == LANES else (1 << 8 * columns.size) - 1, width >= LANES
+    for lane in range(columns.size):
+        are_neighbours &= columns[lane] == first + lane
+    start = min(first, width - LANES)
+    for place in range(rows.size):
+        row, word = cells[rows[place]], 0
+        if are_neighbours:
+            for lane in range(LANES):  # The compiler makes this one read.
+                word |= row[start + lane] << 8 * lane
+            word >>= 8 * (first - start)
+        else:
+            for lane in range(LANES):
+                word |= row[columns[min(lane, last)]] << 8 * lane
+        words[place] = word & used
 
 
 @inline
@@ -282,16 +319,16 @@ def _fill_sides(counts: Floats, n_labels: int, lane: int, work: Work, side: Byte
     """
     order, cut, step = int(work.by_lane[_BEST_ORDER + lane]), int(work.by_lane[_BEST_CUT + lane]), n_labels * LANES
     if order >= _BY_LABEL:
-        size = _rank_levels(counts[: side.size * step], n_labels, lane, order - _BY_LABEL, work)
+        size = _rank_levels(counts, n_labels, lane, order - _BY_LABEL, work)
         for code in range(side.size):
             side[code] = 2 * cut <= size
         for place in range(size):
             side[work.order[place]] = place >= cut
         return min(cut, size - cut) - 1
     low, high = cut - 1 + order, cut + order
-    while high < side.size and _mass(counts, high * step + lane, n_labels) == 0:
+    while high * step < counts.size and _mass(counts, high * step + lane, n_labels) == 0:
         high += 1
-    last_low = side.size if high == side.size else (low + high - 1) >> 1 if low else 0
+    last_low = side.size if high * step == counts.size else (low + high - 1) >> 1 if low else 0
     for code in range(side.size):
         side[code] = code > last_low
     side[0] = order == _GAPS_HIGH

@@ -8,16 +8,18 @@ import math
 
 import numpy as np
 
-from rulewood.learn.one_page import draft
 from rulewood.learn.one_page.draft import Draft, Goal
+from rulewood.learn.one_page.growing import grow
+from rulewood.learn.one_page.routing import descend
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.splitting import GINI, Work
-from rulewood.runtime.arrays import Bytes, Floats
-from rulewood.runtime.threads import checkpoint
+from rulewood.runtime.arrays import Bytes, Floats, Ints
+from rulewood.runtime.threads import parallel_map
 
 _MOST_BLENDS, _BLENDS_FOR_A_ROW = 6_000, 20
 _SWAPPED = 0.4
-_N_TREES = 32
+_N_TEAMS, _TREES_A_TEAM = 4, 8
+"""Each team's votes are added up by one thread, so that threads do not change the sums."""
 _TRIED = 0.6
 """The share of the columns that a node tries. It is high, so that the forest can learn an exact rule."""
 _UNLIKELY = 0.05
@@ -26,11 +28,11 @@ _COLUMN_DRAWS = 251
 _GOAL = Goal(np.empty((0, 0)), smoothness=1.0, test_price=0.5, level_price=0.3)
 
 
-def enlarged(sample: Sample, n_classes: int) -> Sample:
+def enlarged(sample: Sample, n_classes: int, n_jobs: int | None) -> Sample:
     """The real rows and the blends, each with half of the weight. A blend has a row for each of its likely classes."""
     rng = np.random.default_rng(0)
     cells = _blends(sample, min(_MOST_BLENDS, _BLENDS_FOR_A_ROW * len(sample.y)), rng)
-    votes = _votes(sample, n_classes, cells, rng)
+    votes = _votes(sample, n_classes, cells, rng, n_jobs)
     votes /= votes.sum(axis=1, keepdims=True).clip(1e-300)
     row, label = np.nonzero(votes > _UNLIKELY * rng.random(votes.shape))
     weights = votes[row, label].clip(_UNLIKELY) * (sample.weights.sum() / len(cells))
@@ -49,18 +51,26 @@ def _blends(sample: Sample, n_blends: int, rng: np.random.Generator) -> Bytes:
     return np.where(swapped, sample.cells[rng.permutation(rows)], sample.cells[rows])
 
 
-def _votes(sample: Sample, n_classes: int, cells: Bytes, rng: np.random.Generator) -> Floats:
+def _votes(sample: Sample, n_classes: int, cells: Bytes, rng: np.random.Generator, n_jobs: int | None) -> Floats:
     n_rows, n_columns = sample.cells.shape
-    work, space = Work.for_sample(sample, n_classes), Draft.empty(2 * n_rows + 1, n_classes)
     n_tried = min(n_columns, max(2, math.ceil(_TRIED * n_columns)))
     draws = np.argsort(rng.random((_COLUMN_DRAWS, n_columns)), axis=1)[:, :n_tried].astype(np.int32)
-    votes, blends = np.zeros((len(cells), n_classes)), np.arange(len(cells), dtype=np.int32)
-    leaves = np.empty_like(blends)
-    for _ in range(_N_TREES):
-        checkpoint()
-        bag = sample._replace(weights=rng.poisson(sample.weights).astype(np.float64))
-        rows, draws = np.flatnonzero(bag.weights).astype(np.int32), draws[rng.permutation(_COLUMN_DRAWS)]
-        tree = space.part(0, draft.grow(space, bag, rows, draws[0], draws, GINI, _GOAL, work))
-        draft.descend(tree.nodes, tree.sides, 0, cells, blends, leaves)
-        votes += (tree.counts / tree.counts.sum(axis=1, keepdims=True).clip(1)).take(leaves, axis=0)
-    return votes
+    blends = np.arange(len(cells), dtype=np.int32)
+
+    def plan() -> tuple[Floats, Ints]:
+        nonlocal draws
+        weights, draws = rng.poisson(sample.weights).astype(np.float64), draws[rng.permutation(_COLUMN_DRAWS)]
+        return weights, draws
+
+    def vote(team: list[tuple[Floats, Ints]]) -> Floats:
+        work, space = Work.for_sample(sample, n_classes), Draft.empty(2 * n_rows + 1, n_classes)
+        votes, leaves = np.zeros((len(cells), n_classes)), np.empty_like(blends)
+        for weights, choices in team:
+            bag, rows = sample._replace(weights=weights), np.flatnonzero(weights).astype(np.int32)
+            tree = grow(space, bag, rows, choices[0], choices, GINI, _GOAL, work)
+            descend(tree.nodes, tree.sides, 0, cells, blends, leaves, work.block)
+            votes += (tree.counts / tree.counts.sum(axis=1, keepdims=True).clip(1)).take(leaves, axis=0)
+        return votes
+
+    teams = [[plan() for _ in range(_TREES_A_TEAM)] for _ in range(_N_TEAMS)]
+    return np.add.reduce(parallel_map(vote, teams, n_jobs))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rulewood.learn.one_page import draft
 from rulewood.learn.one_page.curves import NestedTrees
-from rulewood.learn.one_page.draft import COLUMN, SIZE, Draft
+from rulewood.learn.one_page.draft import Draft
 from rulewood.learn.one_page.problem import Problem, pose
 from rulewood.learn.one_page.pruning import node_losses, opening_order
+from rulewood.learn.one_page.routing import COLUMN, SIZE, descend, new_block
 from rulewood.learn.one_page.thresholds import real_threshold
 from rulewood.learn.one_page.tree_search import best_tree, pilot
 from rulewood.learn.result import Learned
@@ -19,9 +19,8 @@ _LARGEST_EXTENDED = 100
 
 
 def learn_tree(data: Dataset, *, max_leaves: int | None, costs: Floats | None, n_jobs: int | None) -> Learned:
-    problem = pose(data, costs, n_jobs)
-    start = pilot(problem, _SIZE_SHARE)
-    tree = best_tree(problem, start, max_leaves)
+    start = pilot(pose(data, costs, n_jobs), _SIZE_SHARE, n_jobs)
+    problem, tree = start.problem, best_tree(start, max_leaves)
     wide = tree
     if tree.n_leaves < _LARGEST_EXTENDED:
         cheaper = problem.priced(max(problem.goal.test_price / 2, start.price / 4))
@@ -92,10 +91,10 @@ class _Builder:
         self.levels.append((bins.limits[column, 1:n_listed], side[1:n_listed]))
 
     def _leans(self, rows: Longs, children: list[int]) -> Floats:
-        table = np.ascontiguousarray(self.problem.table.codes[:, rows][self.problem.columns].T)
+        table = np.ascontiguousarray(self.problem.table.codes[self.problem.columns, rows[:, None]])
         places, leaves = np.arange(len(rows), dtype=np.int32), np.empty((2, len(rows)), dtype=np.int32)
         for child, reached in zip(children, leaves, strict=True):
-            draft.descend(self.tree.nodes, self.tree.sides, child, table, places, reached)
+            descend(self.tree.nodes, self.tree.sides, child, table, places, reached, new_block())
         low, high = self.losses[leaves, self.data.y[rows]]
         return (low - high) * self.data.weights[rows]
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.learn.one_page import draft
-from rulewood.learn.one_page.draft import SIZE, Draft, Goal
+from rulewood.learn.one_page.draft import Draft, Goal
 from rulewood.learn.one_page.problem import Problem
 from rulewood.learn.one_page.pruning import node_losses, opening_order, within_budget
+from rulewood.learn.one_page.routing import COLUMN, SIZE
 from rulewood.learn.one_page.sample import Sample
 from rulewood.learn.one_page.search import MOST_LEAVES, Search, score_of
 from rulewood.learn.one_page.splitting import ENTROPY, GINI, Work
@@ -25,6 +26,8 @@ _EFFORT = 60_000_000
 class Pilot(NamedTuple):
     """A large greedy tree, and what it says about size."""
 
+    problem: Problem
+    """With only the columns that are worth searching."""
     search: Search
     tree: Draft
     scores: Floats
@@ -35,7 +38,7 @@ class Pilot(NamedTuple):
     """For a test, at the best size."""
 
 
-def pilot(problem: Problem, size_share: float, most_leaves: int = MOST_LEAVES) -> Pilot:
+def pilot(problem: Problem, size_share: float, n_jobs: int | None, most_leaves: int = MOST_LEAVES) -> Pilot:
     """``size_share`` is the share of the rows that a model must gain to be e times as large."""
     sample, n_classes, least = problem.sample, problem.data.n_classes, problem.goal.test_price
     total = float(sample.weights.sum())
@@ -47,7 +50,10 @@ def pilot(problem: Problem, size_share: float, most_leaves: int = MOST_LEAVES) -
     order, scores = opening_order(tree, problem.goal)
     sizes = np.arange(1, len(scores) + 1)
     size_price = size_share * min(total, float(scores[0]) / 0.35)  # With a rare class there is less to gain.
-    search = Search(sample, n_classes, columns)
+    if len(columns) < len(sample.n_bins):
+        problem, tree.nodes[:, COLUMN] = problem.with_columns(columns), np.searchsorted(columns, tree.nodes[:, COLUMN])
+        sample, held = problem.sample, held and held.with_columns(columns)
+    search = Search(sample, n_classes, n_jobs)
     expected = scores + least * sizes
     if held is not None:
         expected = _checked_scores(tree, order, held, problem.goal, search.work)
@@ -58,7 +64,7 @@ def pilot(problem: Problem, size_share: float, most_leaves: int = MOST_LEAVES) -
         price = max(least, min(_slope(scores, size), 8 * least), size_price / (size + 2))
     if size > most_leaves:
         price = max(price, _slope(scores, most_leaves) / (1 - _HELD_OUT))
-    return Pilot(search, tree, scores, size_price, price)
+    return Pilot(problem, search, tree, scores, size_price, price)
 
 
 def _checked_scores(tree: Draft, order: Ints, held: Sample, goal: Goal, work: Work) -> Floats:
@@ -81,15 +87,15 @@ def on_enough_rows(search: Search, n_leaves: int) -> Search:
     return search.thinned(max(_LEAST_ROWS, _ROWS_FOR_A_LEAF * n_leaves))
 
 
-def best_tree(problem: Problem, start: Pilot, max_leaves: int | None, *, with_rivals: bool = True) -> Draft:
-    search, rows, price = start.search, problem.sample.all_rows(), start.price
+def best_tree(start: Pilot, max_leaves: int | None, *, with_rivals: bool = True) -> Draft:
+    problem, search, rows, price = start.problem, start.search, start.search.sample.all_rows(), start.price
     if max_leaves is not None:
         price = min(price, problem.goal.test_price + start.size_price / (max_leaves + 2) / 2)
     goal = problem.priced(price)
     tree = search.pruned(start.tree.copy(), goal)[1]
     shaping = on_enough_rows(search, min(tree.n_leaves, max_leaves or MOST_LEAVES))
     some_rows = shaping.sample.all_rows()
-    reach = with_rivals * int(2 ** min(16, math.sqrt(_EFFORT / max(1, len(some_rows) * len(search.columns)))))
+    reach = with_rivals * int(2 ** min(16, math.sqrt(_EFFORT / max(1, shaping.sample.cells.size))))
     tree = shaping.recounted(tree, some_rows, goal)[1]
     if max_leaves is not None and tree.n_leaves > max_leaves:
         tree = _budgeted(shaping, tree, goal, max_leaves, max(price, _slope(start.scores, max_leaves)), reach)
