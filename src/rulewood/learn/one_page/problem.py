@@ -27,6 +27,8 @@ class Problem(NamedTuple):
     """The table's column for each of the sample's."""
     sample: Sample
     is_enlarged: bool
+    lots: Floats
+    """For each real row of the sample, a draw from 0 to 1 that depends on its cells alone."""
     scale: Floats
     """For each class, its weight in the sample over its weight in the table."""
     goal: Goal
@@ -57,14 +59,14 @@ class Problem(NamedTuple):
 
 def pose(data: Dataset, costs: Floats | None, n_jobs: int | None) -> Problem:
     table = binned_table(data, n_jobs)
-    sample, columns = distinct_rows(data, table)
+    sample, columns, lots = distinct_rows(data, table)
     total = data.class_totals.sum()
     # Survey weights in the thousands are no evidence of thousands of rows.
     unit = max(1.0, min(float(np.median(sample.weights)), (total - data.class_totals.max()) / 200))
     sample = sample._replace(weights=sample.weights / unit)
     is_enlarged = len(columns) > 0 and len(sample.y) <= FEW_ROWS
-    least = float((1 if is_enlarged else 0.6) * min(1, total / 30))  # In a tiny table, one row is much.
     stakes, relative_costs = _stakes(costs, data.class_totals)
+    least = float((1 if is_enlarged else 0.6) * min(1, total / 30))  # In a tiny table, one row is much.
     goal = Goal(relative_costs, _SMOOTHNESS, least, (_LEVEL_NOISE + _LEVEL_READING) * least)
     if is_enlarged:
         if len(columns) > _MOST_TEACHER_COLUMNS:
@@ -72,7 +74,7 @@ def pose(data: Dataset, costs: Floats | None, n_jobs: int | None) -> Problem:
             sample, columns = sample.with_columns(kept), columns[kept]
         sample = teacher.enlarged(sample, data.n_classes, n_jobs)
     sample = sample._replace(weights=sample.weights * stakes[sample.y])
-    return Problem(data, table, columns, sample, is_enlarged, stakes / unit, goal)
+    return Problem(data, table, columns, sample, is_enlarged, lots, stakes / unit, goal)
 
 
 def _stakes(costs: Floats | None, totals: Floats) -> tuple[Floats, Floats]:

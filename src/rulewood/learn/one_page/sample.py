@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs
+from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs, Words
 from rulewood.table.binning import MAX_BINS, Binned, apply_bins, binned, find_bins
 from rulewood.table.dataset import Dataset
 
@@ -34,15 +34,6 @@ class Sample(NamedTuple):
     def with_rows(self, rows: Ints | Longs) -> "Sample":
         return self._replace(cells=self.cells.take(rows, axis=0), y=self.y[rows], weights=self.weights[rows])
 
-    def parted(self, share: float) -> tuple["Sample", "Sample"]:
-        """About that share of the weight, and the rest. A heavy row may stand for many, so it is divided."""
-        copies = np.ceil(self.weights).astype(np.int64)
-        drawn = np.random.default_rng(0).binomial(copies, share) / copies
-        first, second = (
-            self._replace(weights=self.weights * part).with_rows(np.flatnonzero(part)) for part in (drawn, 1 - drawn)
-        )
-        return first, second
-
     def thinned(self, n_rows: int) -> "Sample":
         """About so many rows, standing for all. Heavy rows and rare classes are the likeliest to stay."""
         if len(self.y) <= 1.25 * n_rows:
@@ -58,17 +49,17 @@ def binned_table(data: Dataset, n_jobs: int | None) -> Binned:
     if data.n_rows > 10 * FEW_ROWS:
         return binned(data, n_jobs)
     cells = (np.where(np.isnan(cells), np.nan, cells + 0.0).view(np.uint64) for cells in data.values)
-    order, starts = _equal_rows(data.y, cells)
+    order, starts = _equal_rows(_hashed(np.full(data.n_rows, _SCRAMBLE), cells), data.y)
     most_bins = MAX_BINS if len(starts) > FEW_ROWS else _BINS_FOR_FEW_ROWS
     bins = find_bins(data.values_of(order[starts]), data.schema.n_levels, n_jobs, most_bins)
     return Binned(bins, apply_bins(bins, data.values, n_jobs))
 
 
-def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints]:
-    """Equal rows merged, in an order that depends on their cells alone; and the table's columns that were kept.
+def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints, Floats]:
+    """Equal rows merged, in an order that depends on their cells alone; the columns kept; and each row's lot.
 
-    So neither the order of the rows, nor whether one is repeated or weighted, can change a random draw. Constant
-    columns and copies of an earlier column are left out.
+    So neither the order of the rows, nor whether one is repeated or weighted, can change a random draw. A lot is such
+    a draw from 0 to 1, which rows that differ only in class share. Constant columns and copies are left out.
     """
     first_of: dict[tuple[bool, bytes], int] = {}
     for column in data.usable_columns.tolist():
@@ -76,18 +67,25 @@ def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints]:
         if codes.min() < codes.max():
             first_of.setdefault((bool(table.bins.is_category[column]), codes.tobytes()), column)
     columns = np.array(list(first_of.values()), dtype=np.int32)
-    order, starts = _equal_rows(data.y, table.codes[columns])
+    keys = _hashed(np.full(data.n_rows, _SCRAMBLE), (table.codes[column] for column in columns))
+    order, starts = _equal_rows(keys, data.y)
     rows, bins = order[starts], table.bins
     cells, weights = table.codes[columns].T.copy().take(rows, axis=0), np.add.reduceat(data.weights[order], starts)
-    return Sample(cells, data.y[rows], weights, bins.n_bins[columns], bins.is_category[columns]), columns
+    sample = Sample(cells, data.y[rows], weights, bins.n_bins[columns], bins.is_category[columns])
+    return sample, columns, keys[rows] / 2.0**64
 
 
-def _equal_rows(labels: Ints, columns: Iterable[Any]) -> tuple[Longs, Longs]:
-    """The rows in order of a 64-bit hash, and where each run of equal ones starts."""
-    keys = (labels.astype(np.uint64) + np.uint64(1)) * _SCRAMBLE
+def _hashed(keys: Words, columns: Iterable[Any]) -> Words:
+    """Stir some columns into each row's 64-bit key, in place."""
     for cells in columns:
         keys ^= cells
         keys ^= keys >> np.uint64(32)
         keys *= _SCRAMBLE
+    return keys
+
+
+def _equal_rows(keys: Words, labels: Ints) -> tuple[Longs, Longs]:
+    """The rows in order of a hash of key and class, and where each run of equal ones starts."""
+    keys = _hashed(keys.copy(), [labels.astype(np.uint64)])
     order = np.argsort(keys)
     return order, np.flatnonzero(np.append(True, np.diff(keys[order]) != 0))

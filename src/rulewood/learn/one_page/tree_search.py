@@ -42,7 +42,10 @@ def pilot(problem: Problem, size_share: float, n_jobs: int | None, most_leaves: 
     """``size_share`` is the share of the rows that a model must gain to be e times as large."""
     sample, n_classes, least = problem.sample, problem.data.n_classes, problem.goal.test_price
     total = float(sample.weights.sum())
-    held, grown_on = (None, sample) if problem.is_enlarged else sample.parted(_HELD_OUT)
+    held, grown_on = None, sample
+    if not problem.is_enlarged:  # Whole rows are held out, since a heavy one may be one observation that matters more.
+        is_held = problem.lots < _HELD_OUT
+        held, grown_on = sample.with_rows(np.flatnonzero(is_held)), sample.with_rows(np.flatnonzero(~is_held))
     search, rows = Search(grown_on, n_classes), grown_on.all_rows()
     lowest = problem.priced(max(least, total / MOST_LEAVES / 2))
     tree = search.grown(rows, lowest, criterion=ENTROPY if n_classes > 2 else GINI)[1]
@@ -61,7 +64,8 @@ def pilot(problem: Problem, size_share: float, n_jobs: int | None, most_leaves: 
     size = 1 + int(np.argmin(expected + size_price * np.log(sizes + 2)))
     price = least + size_price / (size + 2)
     if held is not None:  # Where the held-out rows show noise, what a leaf gains in training sets its price.
-        price = max(least, min(_slope(scores, size), 8 * least), size_price / (size + 2))
+        luck = 8 * least * max(1.0, float(np.square(sample.weights).sum()) / total)  # Heavy rows give chance more to gain.
+        price = max(least, min(_slope(scores, size), luck), size_price / (size + 2))
     if size > most_leaves:
         price = max(price, _slope(scores, most_leaves) / (1 - _HELD_OUT))
     return Pilot(problem, search, tree, scores, size_price, price)
