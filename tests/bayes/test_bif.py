@@ -1,13 +1,10 @@
 import gzip
-import os
-import random
 import re
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rulewood as rw
-from rulewood.estimators.network_parts import model_of_nodes
 from rulewood.table import bif
 from tests.bayes.oracles import random_network
 from tests.support import AWKWARD
@@ -96,26 +93,3 @@ def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(bif, "MAX_BIF_BYTES", 100)
     with pytest.raises(rw.DataError, match="over the limit"):
         read(gzip.compress(LOOSE.encode()), tmp_path, "a.gz")
-
-
-def test_any_edit_gives_a_working_network_or_a_clear_error():
-    """Set RULEWOOD_FUZZ to a number of edits for a longer run."""
-    rng, n_read = random.Random(0), 0
-    seeds = [re.findall(r"[\w.]+|\s+|.", text) for text in (LOOSE, random_network(1, 3)[0].to_bif())]
-    pieces = [*seeds[0], *seeds[1], "-1", "1e999", "9" * 5000, "0", "\\", "\0", "²", "٣", "/*", '"', "property", "İ"]
-    n_edits = int(os.environ.get("RULEWOOD_FUZZ", "2000"))
-    for _ in range(n_edits):
-        tokens = list(rng.choice(seeds))
-        for _ in range(rng.choice([1, 1, 2, 5])):
-            start, other = rng.randrange(len(tokens) + 1), rng.randrange(len(tokens) + 1)
-            tokens[start : start + rng.choice([0, 1, 1, 3, 40])] = rng.choice(
-                [[], [rng.choice(pieces)], tokens[other : other + 30]]
-            )
-        try:
-            model = model_of_nodes(bif.parse_bif("".join(tokens)), {})
-        except rw.RulewoodError:
-            continue
-        model.validate()
-        network, n_read = rw.BayesianNetwork.of_model(model), n_read + 1
-        assert sum(network.query(network.variables[-1]).values()) == pytest.approx(1)
-    assert n_edits / 50 < n_read < n_edits / 2

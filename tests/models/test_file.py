@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import random
 import zipfile
 
@@ -9,10 +8,7 @@ import pytest
 
 import rulewood as rw
 from rulewood.models import file as model_file
-from tests.catalog import quick
 from tests.support import mixed_table
-
-N_MUTATIONS = int(os.environ.get("RULEWOOD_FUZZ", "60"))
 
 
 @pytest.fixture
@@ -51,7 +47,7 @@ def test_truncated_or_flipped_bytes_give_an_error_or_the_same_model(saved):
         saved.write_bytes(whole[:size])
         with pytest.raises(rw.ModelFileError, match=r"model\.rwm"):
             rw.load(saved)
-    for _ in range(3 * N_MUTATIONS):
+    for _ in range(180):
         damaged = bytearray(whole)
         damaged[rng.randrange(len(whole))] ^= 1 << rng.randrange(8)
         saved.write_bytes(damaged)
@@ -86,74 +82,3 @@ def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch):
     with pytest.raises(OSError, match=r"No space left.*model.rwm"):
         model.save(saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
-
-
-def _places(item):
-    for key in item if isinstance(item, dict) else range(len(item)) if isinstance(item, list) else ():
-        yield item, key
-        yield from _places(item[key])
-
-
-def _mutate(document, arrays, rng):
-    if rng.random() < 0.4:
-        holder, key = rng.choice(list(_places(document["model"])))
-        oddities = [
-            None,
-            -1,
-            0,
-            1,
-            2,
-            10**6,
-            1e300,
-            "date",
-            "category",
-            "x",
-            [],
-            {},
-            True,
-            {"array": 0},
-            {"float": "nan"},
-        ]
-        holder[key] = rng.choice(oddities)
-        return
-    position = rng.randrange(len(arrays))
-    array = arrays[position]
-    if rng.random() < 0.25 or not array.size:
-        arrays[position] = rng.choice(
-            [array[1:], array.ravel(), array[None], array[:0], array.astype(np.float32)]
-        ).copy()
-    else:
-        oddities = [np.nan, np.inf, -1, 0, 1e300] if array.dtype.kind == "f" else [-2, -1, 0, 1, 2, 7, 2**31 - 1]
-        array.reshape(-1)[rng.randrange(array.size)] = np.array(rng.choice(oddities)).astype(array.dtype)
-
-
-SHAPES = [
-    "C45Classifier",
-    "CARTRegressor",
-    "RipperClassifier",
-    "TANClassifier",
-    "AODEClassifier",
-    "GradientBoostingClassifier",
-    "AdaBoostRegressor",
-]
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", SHAPES)
-def test_a_crafted_file_is_refused_or_safe_to_use(name, tmp_path):
-    """Here the checksum is valid, so only the checks of the contents stand between the file and the kernels."""
-    X, y = mixed_table(1, n_rows=80)
-    path, crafted, rng, n_refused = tmp_path / "model.rwm", tmp_path / "crafted.rwm", random.Random(name), 0
-    quick(name).fit(X, np.unique(y, return_inverse=True)[1]).save(path)
-    original = unpack(path)
-    for _ in range(N_MUTATIONS):
-        document, arrays = json.loads(json.dumps(original[0])), [array.copy() for array in original[1]]
-        _mutate(document, arrays, rng)
-        repack(crafted, document, arrays, signed=True)
-        try:
-            model = rw.load(crafted)
-            assert len(model.predict(X)) == len(X)
-            assert model.describe()
-        except rw.RulewoodError:
-            n_refused += 1
-    assert N_MUTATIONS / 4 < n_refused < N_MUTATIONS

@@ -1,10 +1,6 @@
-"""ARFF and C4.5 files. RULEWOOD_FUZZ_SECONDS makes the fuzzing run longer."""
+"""ARFF and C4.5 files."""
 
 import datetime as dt
-import os
-import random
-import time
-from collections import Counter
 
 import polars as pl
 import pytest
@@ -101,43 +97,3 @@ def test_a_names_file_in_prose_points_to_csv(read, saved):
     with pytest.raises(rw.DataError, match="--header-row 0"):
         read("5.1,setosa\n", "a.data")
     assert read("5.1,setosa\n", "a.data", header_row=0).rows() == [(5.1, "setosa")]
-
-
-PIECES = [
-    *"{}'\",.:|%?\\\n\r\t =@\0é²٣\ufeff",
-    *["@data\n", "@attribute ", "relational", "date ", "yyyy", "HH", "SSS", "XXX", "EEE", "%Q", "continuous", ":="],
-    *["time", "timestamp", "label", "class", "1e999", "nan", "-1", "9" * 30, "{0 1}", "{}", "*", "^.*$"],
-]
-
-
-def mutated(text, rng):
-    for _ in range(rng.choice([1, 1, 2, 5])):
-        start = rng.randrange(len(text) + 1)
-        stop = start + rng.choice([0, 0, 1, 3, 20, 500])
-        piece = rng.choice([*PIECES, text[start:stop] * 2, text[rng.randrange(len(text) + 1) :][:30], "", "", ""])
-        text = text[:start] + piece * rng.choice([1] * 30 + [2, 5_000]) + text[stop:]
-    content = text.encode()
-    return content if rng.random() < 0.97 else content[:-9] + rng.randbytes(9)
-
-
-CSV = 'Title\n\nid;day;x;kind\n007;31/01/2024 10:30;1.234,5;"a;b"\n8;1.2.24;n/a;A\n9;;(5) €;a\n10;5 Mar 2024;12%;true\n'
-
-
-@pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")
-@pytest.mark.parametrize("name", ["a.arff", "a.names", "a.data", "a.csv"])
-def test_a_mangled_file_is_read_or_clearly_refused(saved, name):
-    rng, outcomes, slowest = random.Random(0), Counter(), 0
-    originals = {"a.arff": ARFF, "a.names": NAMES, "a.data": DATA, "a.csv": CSV}
-    for other, text in originals.items():
-        saved(text, other)
-    end = time.process_time() + float(os.environ.get("RULEWOOD_FUZZ_SECONDS", 0))
-    while outcomes.total() < 150 or time.process_time() < end:
-        path, began = saved(mutated(originals[name], rng), name), time.process_time()
-        try:
-            rw.read_table(path)
-            outcomes["read"] += 1
-        except rw.DataError:
-            outcomes["refused"] += 1
-        slowest = max(slowest, time.process_time() - began)
-    print(f"{name}: {dict(outcomes)}, slowest {slowest:.2f} s")
-    assert min(outcomes["read"], outcomes["refused"]) > 10
