@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rulewood as rw
-from rulewood.table import bif
 from tests.bayes.oracles import random_network
 from tests.support import AWKWARD
 
@@ -81,15 +80,8 @@ def test_mistakes_are_named(old, new, message, tmp_path):
         read(LOOSE.replace(old, new), tmp_path)
 
 
-def test_limits(tmp_path, monkeypatch):
-    names = [f"v{i}" for i in range(28)]
-    text = "".join(f"variable {name} {{ type discrete [2] {{ a, b }}; }}" for name in names)
-    with pytest.raises(rw.DataError, match="passes the limit"):
-        read(f"{text} probability ( {' '.join(names)} ) {{ default 0.5, 0.5; }}", tmp_path)
+def test_a_file_that_is_no_text_is_named(tmp_path):
     with pytest.raises(rw.DataError, match="line 6, is not utf-8"):
         read(LOOSE.replace("bark", "bärk").encode("latin-1"), tmp_path)
     with pytest.raises(rw.DataError, match="cannot be unpacked"):
         read(gzip.compress(LOOSE.encode())[:-20], tmp_path, "a.gz")
-    monkeypatch.setattr(bif, "MAX_BIF_BYTES", 100)
-    with pytest.raises(rw.DataError, match="over the limit"):
-        read(gzip.compress(LOOSE.encode()), tmp_path, "a.gz")

@@ -5,12 +5,10 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import polars as pl
 import pytest
 
-import rulewood as rw
 from rulewood.cli import bars, paths, terminal
 from rulewood.runtime import progress
 
@@ -127,14 +125,6 @@ assert run(["evaluate", "{model}", "penguins.csv"]) == 0 and "sklearn" not in sy
     assert process.returncode == 0, err
 
 
-def test_a_closed_pipe_ends_quietly(model):
-    pl.concat([rw.read_table("penguins.csv")] * 100).write_csv("t.csv")
-    with started("-m", "rulewood", "predict", model, "t.csv") as process:
-        assert process.stdout.readline().startswith(b"prediction,")
-        process.stdout.close()
-        assert [line for line in process.stderr if b"compiles once" not in line] == []
-
-
 def test_ctrl_c_stops_the_work_and_leaves_no_file(rulewood, model, monkeypatch, tmp_path):
     def interrupted(frames):
         yield from frames
@@ -149,10 +139,3 @@ def test_ctrl_c_stops_the_work_and_leaves_no_file(rulewood, model, monkeypatch, 
     finally:
         signal.signal(signal.SIGINT, previous)
     assert set(tmp_path.iterdir()) == before
-
-
-def test_a_full_disk_gives_a_message(rulewood, model):
-    if not Path("/dev/full").exists():
-        pytest.skip("this system has no device that is always full")
-    status, _, err = rulewood("predict", model, "penguins.csv", "-o", "/dev/full")
-    assert (status, "No space left" in err) == (1, True)

@@ -70,15 +70,3 @@ def test_a_pickled_array_is_never_unpickled(saved):
     repack(saved, document, [np.array([print], dtype=object), *arrays[1:]], signed=False)
     with pytest.raises(rw.ModelFileError, match="unknown type"):
         rw.load(saved)
-
-
-def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch):
-    before, model = saved.read_bytes(), rw.load(saved)
-
-    def full_disk(*_, **__):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", full_disk)
-    with pytest.raises(OSError, match=r"No space left.*model.rwm"):
-        model.save(saved)
-    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])

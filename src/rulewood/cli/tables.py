@@ -117,5 +117,5 @@ def _check_memory(file: str, size: Size, sample: int | None, n_dropped: int) -> 
         raise DataError(
             f"{file} has about {n_rows:,} rows of {n_columns:,} columns. Training needs about {need / 1e9:,.1f} GB "
             f"of memory, and there is {limit / 1e9:,.1f} GB. Use some of the rows, with --sample {max(1, fitting)}, "
-            "or train on them all with --workers N."
+            "or learn from them all with train --workers N."
         )

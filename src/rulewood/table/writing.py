@@ -1,8 +1,11 @@
 """Result tables out: CSV that is safe to open in a spreadsheet, Parquet or JSON."""
 
+import os
+import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -81,10 +84,21 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO, path: Path) 
     parts: list[Path] = []
     n_rows = 0
     beside = path.resolve().parent if path.is_file() or not path.exists() else None
-    with tempfile.TemporaryDirectory(prefix=".rulewood-", dir=beside) as folder:
+    with tempfile.TemporaryDirectory(prefix=".rulewood-", dir=beside) as folder, _system_errors():
         for batch in batches:
             parts.append(Path(folder) / f"{len(parts)}.parquet")
             batch.write_parquet(parts[-1], compression="lz4", statistics=False)
             n_rows += batch.height
         (pl.scan_parquet(parts, glob=False) if parts else pl.LazyFrame()).sink_parquet(file)
     return n_rows
+
+
+@contextmanager
+def _system_errors() -> Iterator[None]:
+    """polars reports a full disk as a fault in the file's format."""
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:
+        if found := re.search(r"(?:os error|Errno) (\d+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
+        raise
