@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from rulewood.models.model import Model
 
+_MOST_OUTPUTS = 4_000_000  # Probabilities in one batch: with many classes they outweigh the rows that were read.
+
 
 def is_stream(file: str) -> bool:
     """Whether it can be read only once."""
@@ -69,7 +71,9 @@ def scoring_batches(
     if weights is not None and schema.named and match_names([weights], needed)[0] is None:
         others = (column for column in schema.columns if column.name.casefold() != weights.casefold())
         schema, needed = replace(schema, columns=(*others, Column(weights, "number"))), [*needed, weights]
-    return read_batches(file, schema=schema, needed=needed, keep=keep, options=reading)
+    n_rows = max(1, _MOST_OUTPUTS // schema.n_outputs)
+    for batch in read_batches(file, schema=schema, needed=needed, keep=keep, options=reading):
+        yield from batch.iter_slices(n_rows) if batch.height > n_rows else [batch]
 
 
 def check_output(output: Path | None, *inputs: PathLike | None) -> None:

@@ -14,10 +14,12 @@ from rulewood.assess.examples import find_columns
 from rulewood.cli.paths import is_stream
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError, ParameterError, notice
+from rulewood.runtime.files import is_packed
 from rulewood.table.reading import ReadOptions, estimate_size, read_sample, read_table
 from rulewood.table.reading.paths import files_of
 from rulewood.table.reading.sizes import Size
 
+_MOST_GROWTH = 40  # From a byte of CSV, which may be a whole cell, to memory in training.
 _COPIES = 3  # Training holds about this many copies of the table as float64, beside the table as it was read.
 
 
@@ -100,13 +102,20 @@ def memory_limit() -> int:
 
 
 def _read_if_it_fits(file: str, reading: ReadOptions, sample: int | None, seed: int, n_dropped: int) -> pl.DataFrame:
-    can_estimate = not is_stream(file) and files_of(file, reading)[0].format in ("CSV", "Parquet")
-    if can_estimate:
+    if estimated := _is_worth_estimating(file, reading):
         _check_memory(file, estimate_size(file, reading), sample, n_dropped)
     table = read_sample(file, sample, seed=seed, options=reading) if sample else read_table(file, options=reading)
-    if not can_estimate:  # To size these is to read them.
+    if not estimated:
         _check_memory(file, Size(*table.shape, int(table.estimated_size())), None, n_dropped)
     return table
+
+
+def _is_worth_estimating(file: str, reading: ReadOptions) -> bool:
+    """To size a pipe or another format is to read it, and a small CSV file is sure to fit."""
+    if is_stream(file) or (files := files_of(file, reading))[0].format not in ("CSV", "Parquet"):
+        return False
+    is_compressed = files[0].format == "Parquet" or any(is_packed(one.path) for one in files)
+    return is_compressed or _MOST_GROWTH * sum(one.path.stat().st_size for one in files) > memory_limit()
 
 
 def _check_memory(file: str, size: Size, sample: int | None, n_dropped: int) -> None:

@@ -31,8 +31,9 @@ def expected_columns(schema: Schema) -> dict[str, Column]:
 
 def renaming(offered: Sequence[str], wanted: Collection[str]) -> dict[str, str]:
     """From a file's names to the wanted ones that they spell in another way."""
-    vocabulary = Vocabulary(set(wanted) - set(offered), folded_name)
-    found = {name: match for name in offered if name not in wanted and (match := vocabulary.find(name)) is not None}
+    exact = set(wanted).intersection(offered)
+    vocabulary = Vocabulary(set(wanted) - exact, folded_name)
+    found = {name: match for name in offered if name not in exact and (match := vocabulary.find(name)) is not None}
     claims = Counter(found.values())
     return {name: match for name, match in found.items() if claims[match] == 1}
 
@@ -58,7 +59,8 @@ class Conformer:
         self._from_text = from_text
         self._habits, self._needed = habits, list(needed or ())
         expected = expected_columns(schema)
-        self._columns = {name: column for name, column in expected.items() if needed is None or name in needed}
+        wanted = set(expected if needed is None else needed)
+        self._columns = {name: column for name, column in expected.items() if name in wanted}
         self._target = schema.target
         self._levels = {name: Vocabulary(column.levels) for name, column in self._columns.items()}
         self._n_read, self._n_strays = Counter[str](), Counter[str]()
@@ -94,7 +96,7 @@ class Conformer:
             if self.wants_numbers(name):
                 whole = column.storage == "integer" and (found[name].dtype == pl.Int64 or not found[name].count())
                 found[name] = found[name].cast(pl.Int64 if whole else pl.Float64)
-        return pl.DataFrame({name: found.get(name, cells[name]) for name in cells.columns})
+        return pl.DataFrame([found[text.name].alias(text.name) if text.name in found else text for text in cells])
 
     def report(self) -> None:
         if self._respellings:

@@ -57,7 +57,7 @@ def _shown(row: list[str]) -> str:
 
 
 def _filled(row: list[str]) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def _usual_width(rows: _Rows) -> int:

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rulewood.runtime.errors import ParameterError
 from rulewood.table.reading.spelling import folded_name
@@ -68,4 +69,9 @@ class ReadOptions:
 
     def lists(self, setting: str, column: str) -> bool:
         """Whether ``text`` or ``numbers`` names a column."""
-        return any(folded_name(name) == folded_name(column) for name in getattr(self, setting))
+        return bool(getattr(self, setting)) and folded_name(column) in _folded_names(getattr(self, setting))
+
+
+@lru_cache(maxsize=4)
+def _folded_names(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(folded_name, names))

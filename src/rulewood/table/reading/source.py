@@ -150,9 +150,10 @@ class Source:
     def _check_named_columns(self, names: list[str]) -> None:
         # The options of a training run may well be passed again for a scoring file with fewer columns.
         typed = {"--text": self.options.text, "--numbers": self.options.numbers} if self.schema is None else {}
+        vocabulary = Vocabulary(names, folded_name)
         for flag, wanted in (typed | {"--keep": self.keep}).items():
             for name in wanted:
-                if Vocabulary(names, folded_name).find(name) is None:
+                if vocabulary.find(name) is None:
                     raise DataError(
                         f"{flag} names {name!r}, which is no column of {self.files[0]}. {suggestion(name, names)}"
                     )
