@@ -110,18 +110,29 @@ def test_subtraction_and_small_passes_change_nothing(monkeypatch):
     ids=str,
 )
 def test_small_nodes_of_a_deep_tree_are_finished_on_a_worker(estimator, n_classes, monkeypatch):
-    monkeypatch.setattr(growing, "SUBTREE_BYTES", 40_000)  # About 150 rows.
+    monkeypatch.setattr(growing, "_BYTES_ON_ONE_WORKER", 40_000)  # About 150 rows.
     assert_same(*both(estimator, table_of(n_classes=n_classes)))
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_a_forest_with_subtrees_from_workers_is_the_in_memory_one(n_classes, monkeypatch, tmp_path):
-    monkeypatch.setattr(growing, "SUBTREE_BYTES", 60_000)  # About 400 rows.
+    monkeypatch.setattr(growing, "_BYTES_ON_ONE_WORKER", 60_000)  # About 400 rows.
     kind = rw.RandomForestClassifier if n_classes else rw.RandomForestRegressor
     forest = kind(n_estimators=1, min_samples_leaf=15, max_features=None, bootstrap=False)
     local, distributed, X = both(forest, table_of(5, 1500, n_classes))
     assert_allclose(reloaded(distributed, tmp_path)._outputs(X), local._outputs(X), atol=1e-7)
     assert_allclose(distributed.feature_importances_, local.feature_importances_, atol=1e-7)
+
+
+@pytest.mark.parametrize("estimator", [rw.AdaBoostClassifier(), rw.GradientBoostingClassifier()], ids=str)
+def test_many_rounds_on_a_small_table_run_on_one_worker_as_in_memory(estimator):
+    assert_same(*both(estimator, table_of(n_rows=300)))
+
+
+def test_a_notice_on_that_worker_reaches_the_client():
+    table = pd.DataFrame({"x": [0, 0, 1, 1], "y": list("abab")})
+    with pytest.warns(RulewoodWarning, match="AdaBoost stopped at once"):
+        rw.AdaBoostClassifier().fit(spread(table, [0.5]), "y")
 
 
 def test_adaboost_excuses_equal_rows_of_different_classes():

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulewood.cluster.forests import grow_members
+from rulewood.cluster.one_worker import learn_on_one_worker, suits_one_worker
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import resampled
 from rulewood.cluster.shards import Block, Shard, Shards, as_kernel_array, for_kernels
@@ -27,6 +28,8 @@ class _State(NamedTuple):
 
 
 def learn_adaboost(estimator: Any, table: Partitions) -> Learned:
+    if suits_one_worker(table.survey, estimator.n_estimators):
+        return learn_on_one_worker(estimator, Shards(table))
     return adaboost.learn_adaboost(_Rows(estimator, Shards(table)), estimator.plan())
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rulewood.cluster.best_first import BestFirstDraft
 from rulewood.cluster.growing import grow
+from rulewood.cluster.one_worker import learn_on_one_worker, suits_one_worker
 from rulewood.cluster.partitions import Partitions
 from rulewood.cluster.recipes import drawn_fold, thinned
 from rulewood.cluster.routing import Router
@@ -189,7 +190,8 @@ class _Rows:
 
 
 def learn_boosting(estimator: Any, table: Partitions) -> Learned:
-    schema = table.survey.schema
-    rules, seed = estimator.boosting_rules(schema, len(table.survey.usable)), seed_of(estimator.random_state)
-    rows = _Rows(Shards(table), estimator.loss_for(schema), rules, seed)
-    return early_stopping.learn_boosting(rows, estimator.schedule())
+    survey, schema, schedule = table.survey, table.survey.schema, estimator.schedule()
+    rules, loss = estimator.boosting_rules(schema, len(survey.usable)), estimator.loss_for(schema)
+    if suits_one_worker(survey, schedule.n_rounds, len(schema.classes) if loss == SOFTMAX else 1):
+        return learn_on_one_worker(estimator, Shards(table))
+    return early_stopping.learn_boosting(_Rows(Shards(table), loss, rules, seed_of(estimator.random_state)), schedule)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Any
 
-from rulewood.runtime.errors import ParameterError, RulewoodError, import_extra
+from rulewood.runtime.errors import ParameterError, RulewoodError, RulewoodWarning, import_extra
 
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": logging.CRITICAL}
 _SECONDS_TO_CONNECT = 3
@@ -88,6 +88,13 @@ def narrowed(parts: Sequence[Any], combine: Callable[..., Any], most: int = 1) -
     while len(parts) > most:
         parts = [combine(*parts[start : start + FAN_IN]) for start in range(0, len(parts), FAN_IN)]
     return parts
+
+
+def with_notices(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+    """For a task: its result, and the notices that the client should give for it."""
+    with warnings.catch_warnings(record=True, action="always", category=RulewoodWarning) as caught:
+        result = function(*arguments)
+    return result, [str(warning.message) for warning in caught or () if warning.category is RulewoodWarning]
 
 
 def fold_map(function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from rulewood.assess.comparison import Comparison, SetUp, concluded
 from rulewood.assess.folds import Folds
 from rulewood.assess.validation import Tested, Trial, fit_fold, fold_jobs
-from rulewood.cluster.clients import connected, worker_threads
+from rulewood.cluster.clients import connected, with_notices, worker_threads
 from rulewood.cluster.partitions import labelled, require_room, task, unlabelled
 from rulewood.estimators.base import Estimator
 from rulewood.runtime import progress
@@ -48,9 +48,7 @@ def compare(
 
 def _prepared(set_up: Callable[..., SetUp], target: str, *frames: Any) -> tuple[SetUp, tuple[int, list[str]]]:
     """Beside the rows, what the client needs to hear."""
-    with warnings.catch_warnings(record=True, action="always", category=RulewoodWarning) as caught:
-        ready = set_up(*unlabelled(frames, target))
-    notices = [str(warning.message) for warning in caught or () if warning.category is RulewoodWarning]
+    ready, notices = with_notices(set_up, *unlabelled(frames, target))
     return ready, (len(ready.trial.folds), notices)
 
 

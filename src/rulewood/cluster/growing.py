@@ -17,9 +17,13 @@ from rulewood.runtime.kernel import kernel
 
 PASS_BYTES = 2**26
 """About the most that one shard sends back at a time. A level with more takes several passes."""
-SUBTREE_BYTES = 2**28
-"""About the most that a worker needs to grow one subtree in memory."""
+_BYTES_ON_ONE_WORKER = 2**28
 _ROWS_WORTH_A_SUBTRACTION = 2_000
+
+
+def rows_for_one_worker(bytes_a_row: int) -> int:
+    """The most that an in-memory learner is given. It does not depend on the workers, so neither does the model."""
+    return _BYTES_ON_ONE_WORKER // (bytes_a_row + 120)
 
 
 class Runs(NamedTuple):
@@ -78,7 +82,7 @@ class Draft:
         n_rows, n_columns = self.survey.n_rows, len(self.survey.schema.columns)
         a_node = int(self.n_tried(self.waiting)[0]) * 256 * 8 * (1 + self.recipe.width)
         if max_depth * math.log(n_branches) > math.log(max(PASS_BYTES, n_rows * (n_columns + 16)) / a_node):
-            self.most_rows_handed_over = SUBTREE_BYTES // (bytes_a_cell * n_columns + 120)
+            self.most_rows_handed_over = rows_for_one_worker(bytes_a_cell * n_columns)
         if n_rows <= self.most_rows_handed_over:
             self.handed_over, self.waiting = self.waiting, self.handed_over
 

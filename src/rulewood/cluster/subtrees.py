@@ -27,6 +27,14 @@ class NodeRows(NamedTuple):
     weights: Floats
     node: Ints
 
+    @classmethod
+    def of(cls, shard: Shard, weights: Floats, node: Ints) -> "NodeRows":
+        return cls(shard.cells.by_row.reshape(len(node), -1), shard.y, weights, node)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["NodeRows"]) -> "NodeRows":
+        return cls._make(map(np.concatenate, zip(*pieces, strict=True)))
+
     def take(self, rows: NDArray[Any]) -> "NodeRows":
         return self._make(array.take(rows, axis=0) for array in self)
 
@@ -56,10 +64,8 @@ def grow_subtrees(shards: Shards, drafts: Sequence[Draft], states: Sequence[Any]
 
     for draft in drafts:
         if len(nodes := draft.handed_over):
-            sizes = draft.size(nodes).astype(np.float64)
-            parcels = np.unique(
-                (np.cumsum(sizes) - sizes / 2) // (draft.most_rows_handed_over / 2), return_inverse=True
-            )[1]
+            sizes = draft.size(nodes) / (draft.most_rows_handed_over / 2)
+            parcels = np.unique((np.cumsum(sizes) - sizes / 2) // 1, return_inverse=True)[1]  # Each is one task.
             parcel_of = np.full(draft.n_nodes + 1, -1, np.int32)
             parcel_of[nodes] = parcels
             split = partial(_parcelled, draft.recipe.weigh, draft.routes[: draft.n_nodes], parcel_of)
@@ -76,13 +82,12 @@ def _parcelled(weigh: Weigh, routes: Any, parcel_of: Ints, shard: Shard, state: 
     for block in shard.blocks():
         weights[block.rows] = weigh(block, state)
         router.leaves(shard, block, weights[block.rows], node[block.rows])
-    rows = NodeRows(shard.cells.by_row.reshape(len(node), -1), shard.y, weights, node)
-    parcels = parcel_of[node]
+    rows, parcels = NodeRows.of(shard, weights, node), parcel_of[node]
     return [rows.take(np.flatnonzero(parcels == parcel)) for parcel in range(parcel_of.max() + 1)]
 
 
 def _grown(grow: Callable[[NodeRows, int, int], Any], depths: Ints, *pieces: NodeRows) -> dict[int, Any]:
-    rows = NodeRows(*map(np.concatenate, zip(*pieces, strict=True)))
+    rows = NodeRows.joined(pieces)
     nodes = np.flatnonzero(np.bincount(rows.node)).tolist()
     return {
         node: grow(rows if len(nodes) == 1 else rows.take(np.flatnonzero(rows.node == node)), node, int(depths[node]))

@@ -6,11 +6,15 @@ from them all. They are all of its distinct values, unless it is ordered and has
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from dask.dataframe.dispatch import concat
+from numpy.typing import NDArray
 
 from rulewood.learn.ensembles.draws import evenly_spaced
 from rulewood.runtime.arrays import Floats, Ints, Longs
@@ -80,7 +84,8 @@ def summarise(frame: Any, index: int, brief: Brief, n_drawn: int) -> Summary:
     summary.rows[0].update(dict(zip(classes, np.bincount(labels).tolist(), strict=True)))
     summary.weights.update(dict(zip(classes, np.bincount(labels, weights).tolist(), strict=True)))
     summary.whole_weights = bool((weights == np.rint(weights)).all())
-    summary.witnesses = [_witnesses(frame.iloc[:, position], position, brief) for position in range(len(brief.names))]
+    columns = islice(frame.items(), len(brief.names))
+    summary.witnesses = [_witnesses(column, position, brief) for position, (_, column) in enumerate(columns)]
     return _with_sample(summary, frame, sampling_keys(labels, index), n_drawn)
 
 
@@ -100,6 +105,8 @@ def _with_sample(summary: Summary, frame: Any, keys: Floats, size: int) -> Summa
 
 
 def _witnesses(column: Any, position: int, brief: Brief) -> Any:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu" and position not in brief.forced:
+        return _number_witnesses(np.asarray(column))
     cells = cells_of(column, brief.names[position])
     if isinstance(cells, Coded) or position in brief.forced:
         return column.drop_duplicates().reset_index(drop=True)
@@ -114,6 +121,20 @@ def _witnesses(column: Any, position: int, brief: Brief) -> Any:
     return concat([distinct.iloc[: MAX_BINS + 2], column.iloc[telling]]).reset_index(drop=True)
 
 
+def _number_witnesses(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Without pandas, whose cost for each column would be most of a wide table's."""
+    distinct = np.unique(numbers[:_FIRST_CELLS])
+    if len(distinct) <= MAX_BINS + 1:
+        distinct = np.sort(pd.unique(numbers))
+    return distinct if len(distinct) <= MAX_BINS + 2 else np.append(distinct[: MAX_BINS + 2], numbers.max())  # Or NaN.
+
+
+def _together(columns: Sequence[Any]) -> Any:
+    if all(isinstance(column, np.ndarray) for column in columns):
+        return np.concatenate(columns)
+    return concat(list(map(pd.Series, columns)))
+
+
 def merge(brief: Brief, *parts: Summary) -> Summary:
     merged = Summary([rows for part in parts for rows in part.rows])
     if not (filled := [part for part in parts if part.witnesses]):
@@ -124,7 +145,7 @@ def merge(brief: Brief, *parts: Summary) -> Summary:
     merged.target, merged.bar = (sum(sums), min(lows), max(highs)), min(part.bar for part in filled)
     merged.whole_weights = all(part.whole_weights for part in filled)
     merged.witnesses = [
-        _witnesses(concat(list(columns)), position, brief)
+        _witnesses(_together(columns), position, brief)
         for position, columns in enumerate(zip(*(part.witnesses for part in filled), strict=True))
     ]
     keys = np.concatenate([part.keys for part in filled])
