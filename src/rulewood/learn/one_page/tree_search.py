@@ -64,7 +64,9 @@ def pilot(problem: Problem, size_share: float, n_jobs: int | None, most_leaves: 
     size = 1 + int(np.argmin(expected + size_price * np.log(sizes + 2)))
     price = least + size_price / (size + 2)
     if held is not None:  # Where the held-out rows show noise, what a leaf gains in training sets its price.
-        luck = 8 * least * max(1.0, float(np.square(sample.weights).sum()) / total)  # Heavy rows give chance more to gain.
+        luck = (
+            8 * least * max(1.0, float(np.square(sample.weights).sum()) / total)
+        )  # Heavy rows give chance more to gain.
         price = max(least, min(_slope(scores, size), luck), size_price / (size + 2))
     if size > most_leaves:
         price = max(price, _slope(scores, most_leaves) / (1 - _HELD_OUT))

@@ -9,7 +9,7 @@ from typing import Any
 from rulewood.learn.trees.state import HEAVIEST, N_FRAMES, N_NODES, ROW, Arena, Sapling, Table, Work
 from rulewood.models.splits import SPREAD
 from rulewood.runtime.arrays import Longs
-from rulewood.runtime.kernel import kernel
+from rulewood.runtime.kernel import inline, kernel
 
 SMALLEST_SHARE = 1e-6
 
@@ -38,6 +38,17 @@ def split_node(
     table: Table, arena: Arena, start: int, stop: int, work: Work, sapling: Sapling, node: int, depth: int
 ) -> None:
     """Apply a node's test: reorder its lines, add its children as leaves, and stack a frame for each."""
+    add_children(table, arena, start, stop, work, sapling, node, depth)
+    frames = sapling.frames[sapling.used[N_FRAMES] - sapling.nodes[node]["n_branches"] : sapling.used[N_FRAMES]]
+    for index in range(arena.lines.shape[0] - 1):
+        part_line(arena.lines[index], start, stop, frames, work)
+
+
+@inline
+def add_children(
+    table: Table, arena: Arena, start: int, stop: int, work: Work, sapling: Sapling, node: int, depth: int
+) -> None:
+    """``split_node``, but for the sorted lines."""
     record, rows = sapling.nodes[node], arena.lines[arena.lines.shape[0] - 1]
     n_branches = record["n_branches"]
     _assign_branches(table, rows, start, stop, work, sapling, node)
@@ -59,19 +70,22 @@ def split_node(
         work.spare[place - start], arena.weights[place] = rows[start + row], work.cells[row, 0]
     for row in range(stop - start):
         rows[start + row] = work.spare[row]
-    for index in range(arena.lines.shape[0] - 1):
-        line = arena.lines[index]
-        if (line[start] ^ line[stop - 1]) <= ROW:
-            continue  # One value throughout: every descendant will see that too, and never read its rows.
-        if n_branches == 2 and n_spread == 0:
-            _part_in_two(line, start, stop, work)
-            continue
-        work.cursor[0] = 0
-        for branch in range(n_branches):
-            work.cursor[branch + 1] = sapling.frames[sapling.used[N_FRAMES] + branch]["start"] - start
-        _part_in_many(line, start, stop, work)
     sapling.used[N_NODES] += n_branches
     sapling.used[N_FRAMES] += n_branches
+
+
+@inline
+def part_line(line: Longs, start: int, stop: int, frames: Any, work: Work) -> None:
+    """Share a sorted line between the children that have these frames, by the ``work.move`` that made them."""
+    if (line[start] ^ line[stop - 1]) <= ROW:
+        return  # One value throughout: every descendant will see that too, and never read its rows.
+    if frames.size == 2 and frames[0]["start"] == start:
+        _part_in_two(line, start, stop, work)
+        return
+    work.cursor[0] = 0
+    for branch in range(frames.size):
+        work.cursor[branch + 1] = frames[branch]["start"] - start
+    _part_in_many(line, start, stop, work)
 
 
 @kernel

@@ -1,0 +1,253 @@
+"""A C4.5 tree that is grown only as far as its first subtree that survives pruning."""
+
+from typing import Any
+
+import numpy as np
+
+from rulewood.learn.rules.line_passes import DIVIDE, MEASURE, REFILL, Room, helpers_work, new_job, serve, share
+from rulewood.learn.rules.row_sets import holds_row, n_rows_in
+from rulewood.learn.trees.gain_splits import SMALL, best_by_gain, note_by_gain
+from rulewood.learn.trees.partition import add_children, take_spread_rows
+from rulewood.learn.trees.pessimistic import ALLOWANCE, Pessimism, estimated_errors
+from rulewood.learn.trees.scans import information
+from rulewood.learn.trees.state import (
+    ENTROPY,
+    FRAME,
+    N_FRAMES,
+    N_NODES,
+    NODE,
+    Arena,
+    Sapling,
+    Settings,
+    Work,
+    new_arena,
+    new_table,
+    new_work,
+)
+from rulewood.learn.trees.tallies import label_rows, weigh_node
+from rulewood.models.condition import Condition
+from rulewood.runtime.arrays import Floats, Longs, Words
+from rulewood.runtime.crew import new_board, with_crew
+from rulewood.runtime.kernel import inline, kernel
+from rulewood.runtime.threads import checkpoint, thread_count
+from rulewood.table.cuts import MIDPOINT, cut_between
+from rulewood.table.dataset import Dataset
+
+_WAITING, _LEAF, _INNER, _PRUNED = range(4)
+_NOT_BEGUN, _DONE, _OUT_OF_NODES, _OUT_OF_ARENA = range(-4, 0)
+"""What stands in for the number of the next node to expand."""
+_CELLS_A_SLICE, _CELLS_FOR_A_CREW = 10_000_000, 30_000
+# Beside each node. The arena is free from ``top``; ``errors`` is the estimate for the node as a leaf. An inner node's
+# ``n_waiting`` children are a heap, purest first, in the ``queued`` fields of its first children.
+_NOTE = np.dtype(
+    [(name, "i8") for name in ("state", "parent", "top", "n_waiting", "queued")]
+    + [(name, "f8") for name in ("weight", "entropy", "errors")]
+)
+
+
+class PartialTrees:
+    """Grows one tree after another, on ever fewer of a table's rows."""
+
+    def __init__(self, data: Dataset, settings: Settings, pessimism: Pessimism, n_jobs: int | None) -> None:
+        self.weights, self.settings, self.pessimism = data.weights, settings, pessimism
+        self.table = new_table(data, data.weights.sum(), ENTROPY)
+        self.source, self.n_rows = new_arena(data, data.weights, 1, n_jobs).lines, data.n_rows
+        self.work, self.helpers = new_work(self.table), list[Work]()
+        n_threads = min(thread_count(n_jobs), len(self.table.columns), data.values.size // _CELLS_FOR_A_CREW + 1)
+        self.helpers += [helpers_work(self.table, self.work) for _ in range(n_threads - 1)]
+        self._resize_arena(data.n_rows + 1)
+        self._resize_sapling(256 + len(self.work.cursor))
+
+    def heaviest_leaf(self, waiting: Words) -> tuple[int, list[Condition], list[float]]:
+        """Its class, the conditions above it, and the share of its parent's known rows that passed each."""
+        while (outcome := self._grown(waiting)) != _DONE:
+            if outcome == _OUT_OF_NODES:
+                self._resize_sapling(2 * len(self.notes))
+            else:
+                self._resize_arena(len(self.arena.weights) * 3 // 2 + self.n_rows)
+        node = _heaviest(self.notes[: self.sapling.used[N_NODES]])
+        label, conditions, shares = int(self.sapling.totals[node].argmax()), [], []
+        while node:
+            parent = self.notes.item(node)[1]
+            *_, spread_start, spread_stop, known_share = self.sapling.frames.item(node)
+            conditions.append(self._condition(parent, node, or_missing=spread_stop > spread_start))
+            shares.append(known_share)
+            node = parent
+        return label, conditions[::-1], shares[::-1]
+
+    def _grown(self, waiting: Words) -> int:
+        is_large = self.n_rows * len(self.table.columns) >= _CELLS_FOR_A_CREW
+        n_tasks = 1 + len(self.helpers) * is_large
+        crew = new_job(), new_board(n_tasks), n_tasks
+        room = Room(self.table, self.settings, self.source, self.arena, self.sapling.frames, *crew)
+
+        def lead() -> int:
+            n_before, self.n_rows, node = self.n_rows, n_rows_in(waiting), _NOT_BEGUN
+            _enrol(self.source[-1, :n_before], waiting, self.weights, self.work.move, self.arena)
+            while node == _NOT_BEGUN or node >= 0:
+                checkpoint()
+                node = _grow_some(
+                    room, self.work, self.sapling, self.notes, self.pessimism, node, n_before, self.n_rows
+                )
+            return node
+
+        if n_tasks == 1:
+            return lead()
+        return with_crew(lead, lambda task: serve(room, self.helpers[task - 1], task), room.board)
+
+    def _condition(self, parent: int, node: int, *, or_missing: bool) -> Condition:
+        low, high, column, child, *_ = self.sapling.nodes.item(parent)
+        if self.table.n_levels[column]:
+            return Condition(column, levels=(node - child,), or_missing=or_missing)
+        cut = cut_between(low, high, MIDPOINT)
+        return Condition(column, *((cut, None) if node > child else (None, cut)), or_missing=or_missing)
+
+    def _resize_arena(self, size: int) -> None:
+        self.arena = Arena(np.empty((len(self.source), size), np.int64), np.empty(size))
+
+    def _resize_sapling(self, size: int) -> None:
+        totals, used = np.empty((size, self.table.n_classes)), np.zeros(3, np.int64)
+        self.sapling = Sapling(np.zeros(size, NODE), totals, np.empty(0, np.int32), np.zeros(size, FRAME), used)
+        self.notes = np.zeros(size, _NOTE)
+
+
+@kernel
+def _enrol(rows: Longs, waiting: Words, weights: Floats, new_row: Longs, arena: Arena) -> None:
+    """Close up the list of rows over those still waiting, and put it in the arena. The others' new number is -1."""
+    copy, size = arena.lines[arena.lines.shape[0] - 1], 0
+    for place in range(rows.size):
+        row = rows[size] = copy[size] = rows[place]
+        waits = holds_row(waiting, row)
+        new_row[place], arena.weights[size] = size if waits else -1, weights[row]
+        size += waits
+
+
+@kernel
+def _grow_some(
+    room: Room, work: Work, sapling: Sapling, notes: Any, pessimism: Pessimism, node: int, n_before: int, n_rows: int
+) -> int:
+    """Expand some nodes, and return the next. Frames are never unstacked, so each has its node's number."""
+    spent, first = 0, sapling.used[N_NODES]
+    if node == _NOT_BEGUN:
+        share(room, work, REFILL, 0, n_before, 0, 0)
+        sapling.used[N_NODES] = sapling.used[N_FRAMES] = 1
+        sapling.nodes[0]["column"], sapling.frames[0]["stop"], sapling.frames[0]["depth"] = -1, n_rows, 0
+        node, notes[0]["top"], first = 0, n_rows, 0
+    while True:
+        for child in range(first, sapling.used[N_NODES]):
+            _weigh(room, work, sapling, notes, pessimism, child, node)
+        if spent:
+            node = _next_node(sapling, notes, node)
+        if node < 0 or spent > _CELLS_A_SLICE:
+            return node
+        frame, first = sapling.frames[node], sapling.used[N_NODES]
+        n_spread = frame["spread_stop"] - frame["spread_start"]
+        size = frame["stop"] - frame["start"] + n_spread
+        if first + work.cursor.size > notes.size:
+            return _OUT_OF_NODES
+        if n_spread and notes[node]["top"] + size > room.arena.weights.size:
+            return _OUT_OF_ARENA
+        _expand(room, work, sapling, notes[node], node)
+        spent += 1 + size * room.table.columns.size
+
+
+@inline
+def _expand(room: Room, work: Work, sapling: Sapling, note: Any, node: int) -> None:
+    table, settings, arena, frame = room.table, room.settings, room.arena, sapling.frames[node]
+    start, stop, note["state"] = frame["start"], frame["stop"], _LEAF
+    if note["entropy"] <= 0 or note["weight"] < settings.min_split - SMALL or frame["depth"] >= settings.max_depth:
+        return
+    weigh_node(table, arena, frame, work.cells, sapling.totals[node])
+    if frame["spread_stop"] > frame["spread_start"]:  # Taking them in place would overwrite a waiting sibling.
+        _move(arena, frame, note["top"])
+        start = frame["start"]
+        stop = note["top"] = take_spread_rows(arena.lines, frame)
+    _, width = label_rows(
+        table, arena.lines[arena.lines.shape[0] - 1], start, stop, sapling.totals[node], ENTROPY, work
+    )
+    share(room, work, MEASURE, start, stop, width, 0)
+    column, first = best_by_gain(table, settings, work), sapling.used[N_NODES]
+    if column >= 0:
+        note_by_gain(table, settings, arena, start, work, column, sapling.nodes[node])
+        add_children(table, arena, start, stop, work, sapling, node, frame["depth"])
+        share(room, work, DIVIDE, start, stop, first, sapling.used[N_NODES])
+        note["state"], note["n_waiting"] = _INNER, 0
+
+
+@inline
+def _weigh(room: Room, work: Work, sapling: Sapling, notes: Any, pessimism: Pessimism, node: int, parent: int) -> None:
+    """Fill in a new node's note, and queue it unless it is a leaf for certain."""
+    note, totals = notes[node], sapling.totals[node]
+    weight, errors = weigh_node(room.table, room.arena, sapling.frames[node], work.cells, totals)
+    note["parent"], note["top"] = parent, notes[parent]["top"]
+    note["weight"], note["errors"] = weight, estimated_errors(weight, errors, pessimism)
+    note["state"], note["entropy"] = _LEAF, 0.0
+    if errors > SMALL and weight >= room.settings.min_leaf - SMALL:
+        note["state"], note["entropy"] = _WAITING, information(totals, totals.size, room.table.n_log_n) / weight
+        if node:
+            _push(notes, parent, sapling.nodes[parent]["child"], node)
+
+
+@inline
+def _is_purer(notes: Any, one: int, other: int) -> bool:
+    entropy, rival = notes[one]["entropy"], notes[other]["entropy"]
+    return bool(entropy < rival or (entropy == rival and one < other))
+
+
+@inline
+def _push(notes: Any, parent: int, first: int, node: int) -> None:
+    place = notes[parent]["n_waiting"]
+    notes[parent]["n_waiting"] = place + 1
+    while place and _is_purer(notes, node, notes[first + (place - 1) // 2]["queued"]):
+        notes[first + place]["queued"], place = notes[first + (place - 1) // 2]["queued"], (place - 1) // 2
+    notes[first + place]["queued"] = node
+
+
+@inline
+def _pop(notes: Any, parent: int, first: int) -> int:
+    size = notes[parent]["n_waiting"] = notes[parent]["n_waiting"] - 1
+    purest, last, place, below = notes[first]["queued"], notes[first + size]["queued"], 0, 1
+    while below < size:
+        below += below + 1 < size and _is_purer(
+            notes, notes[first + below + 1]["queued"], notes[first + below]["queued"]
+        )
+        if _is_purer(notes, last, notes[first + below]["queued"]):
+            break
+        notes[first + place]["queued"], place, below = notes[first + below]["queued"], below, 2 * below + 1
+    notes[first + place]["queued"] = last
+    return int(purest)
+
+
+@kernel
+def _move(arena: Arena, frame: np.void, start: int) -> None:
+    size = frame["stop"] - frame["start"]
+    for index in range(arena.lines.shape[0]):
+        line, old_start = arena.lines[index], frame["start"]
+        for place in range(size):
+            line[start + place] = line[old_start + place]
+    frame["start"], frame["stop"] = start, start + size
+
+
+@kernel
+def _next_node(sapling: Sapling, notes: Any, node: int) -> int:
+    """The purest waiting child of the deepest open node, pruning on the way up, until a subtree survives."""
+    while node or notes[0]["state"] == _INNER:
+        node = node if notes[node]["state"] == _INNER else notes[node]["parent"]
+        first, errors = sapling.nodes[node]["child"], 0.0
+        if notes[node]["n_waiting"]:
+            return _pop(notes, node, first)
+        children = range(first, first + sapling.nodes[node]["n_branches"])
+        for child in children:
+            errors += notes[child]["errors"]
+        if notes[node]["errors"] > errors + ALLOWANCE + SMALL:
+            break
+        notes[node]["state"] = _LEAF
+        for child in children:
+            notes[child]["state"] = _PRUNED
+    return _DONE
+
+
+def _heaviest(notes: Any) -> int:
+    """The first of the leaves that weigh most."""
+    weights = np.where(notes["state"] == _LEAF, notes["weight"], -1)
+    return int((weights >= weights.max() - SMALL).argmax())
