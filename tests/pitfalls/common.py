@@ -6,17 +6,37 @@ import numpy as np
 import polars as pl
 
 import rulewood as rw
-from tests.catalog import family
+from tests.catalog import family, quick
 
-TREES, READABLE = family("trees"), family("trees", "rules")
+TREES = [*family("trees"), "CARTRegressor"]
+READABLE = [*TREES, *family("rules")]
 
 
 def column(*values):
     return pl.DataFrame({"x": list(values)})
 
 
+def as_target(model, y):
+    """For a regressor the labels a, b and c are 0, 1 and 2."""
+    return [None if label is None else float("abc".index(label)) for label in y] if model.is_regressor else y
+
+
+def fitted(name, X, y, weights=None, **settings):
+    model = quick(name, **settings)
+    return model.fit(X, as_target(model, y), weights)
+
+
+def labels_of(model, X):
+    found = model.predict(X)
+    return ["abc"[round(number)] for number in found] if model.is_regressor else list(found)
+
+
 def is_perfect(model, X, y):
-    return list(model.predict(X)) == list(y)
+    return labels_of(model, X) == list(y)
+
+
+def outputs(model, X):
+    return model.predict(X) if model.is_regressor else model.predict_proba(X)
 
 
 @cache

@@ -10,9 +10,9 @@ from sklearn.base import clone
 
 import rulewood as rw
 from benchmarks.agreement import is_supported
-from tests.catalog import CLASSIFIERS, ESTIMATORS, REGRESSORS, each, quick
+from tests.catalog import CLASSIFIERS, ESTIMATORS, each, quick
 from tests.export.models import DEPENDENT, VARIANTS, answers, assert_agrees, variant
-from tests.pitfalls.common import column, deep_tree
+from tests.pitfalls.common import column, deep_tree, outputs
 from tests.support import mixed_table, reloaded, split_pair
 
 pytestmark = pytest.mark.filterwarnings("ignore::rulewood.RulewoodWarning")
@@ -44,14 +44,13 @@ def test_39_a_model_is_the_same_saved_pickled_cloned_and_on_one_thread(name, tmp
     X, y = mixed_table(3)
     y = np.unique(y, return_inverse=True)[1]
     model = quick(name).fit(X, y)
-    method = "predict" if name in REGRESSORS else "predict_proba"
-    expected = getattr(model, method)(X)
+    expected = outputs(model, X)
     for twin in (
         reloaded(model, tmp_path),
         pickle.loads(pickle.dumps(model)),
         clone(model).set_params(n_jobs=1).fit(X, y),
     ):
-        assert_array_equal(getattr(twin, method)(X), expected)
+        assert_array_equal(outputs(twin, X), expected)
         assert twin.describe() == model.describe()
     if name in CLASSIFIERS:
         assert_allclose(expected.sum(axis=1), 1)

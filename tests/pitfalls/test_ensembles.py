@@ -9,6 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import rulewood as rw
 from rulewood.models.members import tree_at
+from tests.catalog import CLASSIFIERS, each, quick
+from tests.pitfalls.common import fitted, is_perfect
 from tests.support import exclusive_or, mixed_table, reloaded, split_pair
 
 STUMPS = [
@@ -25,6 +27,13 @@ def test_34_a_perfect_first_round_ends_boosting(base, algorithm):
     model = rw.AdaBoostClassifier(estimator=base, algorithm=algorithm).fit(X, y)
     assert model.n_estimators_ == 1 and 0 < model.estimator_weights_[0] < np.inf
     assert model.score(X, y) == 1
+
+
+def test_34_a_perfect_first_round_ends_boosting_for_numbers():
+    X, y = split_pair(1, 2)
+    model = fitted("AdaBoostRegressor", X, y)
+    assert model.n_estimators_ == 1 and 0 < model.estimator_weights_[0] < np.inf
+    assert is_perfect(model, X, y)
 
 
 @pytest.mark.parametrize("base", STUMPS)
@@ -53,8 +62,7 @@ def test_36_boosting_by_hand(base, algorithm):
     [
         rw.RandomForestClassifier(n_estimators=12, oob_score=True),
         rw.BaggingClassifier(estimator=rw.C45Classifier(), n_estimators=6, oob_score=True),
-        rw.AdaBoostClassifier(n_estimators=6),
-        rw.GradientBoostingClassifier(),
+        *(quick(name) for name in CLASSIFIERS if name not in ("RandomForestClassifier", "BaggingClassifier")),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -70,9 +78,10 @@ def test_37_a_rare_class_keeps_its_column_on_any_number_of_threads(model, tmp_pa
     assert len(model.describe(max_lines=30).splitlines()) < 40
 
 
-def test_37_the_out_of_bag_score_leaves_out_rows_that_every_tree_drew():
+@each(["RandomForestClassifier", "BaggingClassifier"])
+def test_37_the_out_of_bag_score_leaves_out_rows_that_every_tree_drew(name):
     X, y = mixed_table(2)
-    model = rw.RandomForestClassifier(n_estimators=3, oob_score=True).fit(X, y)
+    model = quick(name, n_estimators=3, oob_score=True).fit(X, y)
     data, sampling = model.encode(X, y), model.sampling(len(y))
     sums = sum(
         tree_at(model.model_.shape, position).outputs(data.values) * (sampling.draw(data.weights, seed) == 0)[:, None]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rulewood as rw
-from tests.catalog import CLASSIFIERS, each, quick
-from tests.pitfalls.common import READABLE, TREES, is_perfect
+from tests.catalog import ESTIMATORS, each
+from tests.pitfalls.common import READABLE, TREES, fitted, is_perfect
 from tests.support import reloaded, split_pair
 
 NOON = dt.datetime(2024, 5, 17, 12)
@@ -24,11 +24,11 @@ CLOSE_PAIRS = [
 ]
 
 
-@each(CLASSIFIERS)
+@each(ESTIMATORS)
 def test_10_12_13_14_close_and_extreme_values_are_told_apart(name):
     for low, high in CLOSE_PAIRS:
         X, y = split_pair(low, high)
-        model = quick(name).fit(X, y)
+        model = fitted(name, X, y)
         assert is_perfect(model, X, y), (low, high)
         if name in TREES:
             assert model.n_leaves_ == 2
@@ -37,10 +37,10 @@ def test_10_12_13_14_close_and_extreme_values_are_told_apart(name):
             assert "2024-05-17 12:00:" in model.describe()
 
 
-@each(CLASSIFIERS)
+@each(ESTIMATORS)
 def test_11_integers_that_floats_would_merge_are_refused(name):
     with pytest.raises(rw.DataError, match=r"'x'.*9007199254740993.*merged"):
-        quick(name).fit(*split_pair(2**53, 2**53 + 1))
+        fitted(name, *split_pair(2**53, 2**53 + 1))
 
 
 @pytest.mark.parametrize("numeric", ["binned", "gaussian", "kernel"])

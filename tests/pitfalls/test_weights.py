@@ -6,42 +6,41 @@ import pytest
 from numpy.testing import assert_allclose
 
 import rulewood as rw
-from tests.catalog import CLASSIFIERS, ESTIMATORS, REGRESSORS, each, family, quick
-from tests.pitfalls.common import TREES, column, is_perfect
+from tests.catalog import CLASSIFIERS, ESTIMATORS, REGRESSORS, each, quick
+from tests.pitfalls.common import TREES, column, fitted, is_perfect, outputs
 from tests.support import mixed_table, reloaded, split_pair
 
 
-@each(CLASSIFIERS)
+@each(ESTIMATORS)
 def test_20_weight_zero_means_absent(name):
     X, y = split_pair(1.0, 3.0)
     more, labels = pl.concat([X, X, X, X, column(2.9)]), [*y, *np.tile(y[::-1], 3), "a"]
-    weighted = quick(name).fit(more, labels, sample_weight=[1] * 120 + [0] * 361)
-    assert weighted.describe() == quick(name).fit(X, y).describe()
+    weighted = fitted(name, more, labels, [1] * 120 + [0] * 361)
+    assert weighted.describe() == fitted(name, X, y).describe()
 
 
-@each(CLASSIFIERS)
+@each(ESTIMATORS)
 def test_20_weights_are_never_ignored(name):
     X, y = column(*["p", "q"] * 60), ["a"] * 60 + ["b"] * 60
     for heavy in "ab":
-        assert is_perfect(quick(name).fit(X, y, [9 if label == heavy else 1 for label in y]), X, heavy * 120)
-        assert is_perfect(quick(name, class_weight={heavy: 9}).fit(X, y), X, heavy * 120)
+        assert is_perfect(fitted(name, X, y, [9 if label == heavy else 1 for label in y]), X, heavy * 120)
+        assert name in REGRESSORS or is_perfect(fitted(name, X, y, class_weight={heavy: 9}), X, heavy * 120)
 
 
-@each(CLASSIFIERS)
+@each(ESTIMATORS)
 @pytest.mark.parametrize("weight", [1e300, 1 / 120])
 def test_21_the_scale_of_weights_does_not_matter(name, weight):
     X, y = split_pair(1, 2)
-    assert quick(name).fit(X, y, np.full(120, weight)).describe() == quick(name).fit(X, y).describe()
+    assert fitted(name, X, y, np.full(120, weight)).describe() == fitted(name, X, y).describe()
 
 
-@each([*TREES, *family("bayes")[:1], "CARTRegressor"])
+@each([*TREES, "NaiveBayesClassifier"])
 def test_21_weight_three_is_three_copies(name):
     X, y = mixed_table(21, n_rows=150)
     y, weights = np.unique(y, return_inverse=True)[1], np.random.default_rng(0).choice([1, 3], 150)
     copies = np.repeat(np.arange(150), weights)
-    method = "predict" if name in REGRESSORS else "predict_proba"
     weighted, copied = quick(name).fit(X, y, weights), quick(name).fit(X[copies], y[copies])
-    assert_allclose(getattr(weighted, method)(X), getattr(copied, method)(X), atol=1e-12)
+    assert_allclose(outputs(weighted, X), outputs(copied, X), atol=1e-12)
 
 
 @each(ESTIMATORS)
