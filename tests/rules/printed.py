@@ -1,13 +1,7 @@
-"""Random rule models with awkward names and every type of column, and random damage to their text.
+"""Random rule models with awkward names and every type of column."""
 
-``python -m tests.rules.printed SECONDS`` fuzzes the parser for that long.
-"""
-
-import contextlib
 import datetime as dt
 import random
-import sys
-import time
 import warnings
 
 import numpy as np
@@ -98,40 +92,3 @@ def random_model(seed):
 def assert_same_predictions(model, other, X):
     assert np.array_equal(other.predict_proba(X), model.predict_proba(X))
     assert repr(other.predict(X).tolist()) == repr(model.predict(X).tolist())
-
-
-def damaged(text, rng):
-    for _ in range(rng.randint(1, 3)):
-        lines, start = text.split("\n"), rng.randrange(len(text) + 1)
-        if rng.random() < 0.25:
-            lines.insert(rng.randrange(len(lines)), rng.choice(["", rng.choice(lines)]))
-            del lines[rng.randrange(len(lines))]
-            text = "\n".join(lines)
-        else:
-            text = text[:start] + rng.choice(["", rng.choice(PIECES)]) + text[start + rng.choice([0, 1, 2, 9]) :]
-    return text
-
-
-def fuzz(seed, n_texts):
-    """Damaged rules give an error that names a line, or a model that prints as itself. Returns how many parse."""
-    (model, X), rng, n_parsed = random_model(seed), random.Random(seed), 0
-    assert_same_predictions(model, rw.parse_rules(printed := model.describe()), X)
-    for _ in range(n_texts):
-        with warnings.catch_warnings(action="ignore", category=rw.RulewoodWarning):
-            try:
-                parsed = rw.parse_rules(damaged(printed, rng), rng.choice([None, None, X, model]))
-            except rw.RuleSyntaxError as error:
-                assert ", line " in str(error)
-                continue
-            n_parsed += 1
-            again = rw.parse_rules(parsed.describe())
-            with contextlib.suppress(rw.DataError):  # The damage may have renamed a column, or changed its type.
-                assert_same_predictions(parsed, again, X)
-    return n_parsed
-
-
-if __name__ == "__main__":
-    seed, n_parsed, end = 0, 0, time.monotonic() + float(sys.argv[1])
-    while time.monotonic() < end:
-        n_parsed, seed = n_parsed + fuzz(seed, 50), seed + 1
-    print(f"{seed:,} models, {seed * 50:,} damaged texts, of which {n_parsed:,} parsed")

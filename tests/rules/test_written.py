@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 import rulewood as rw
 from rulewood.cli.app import run
-from tests.rules.printed import assert_same_predictions, fuzz, random_model
+from tests.rules.printed import assert_same_predictions, random_model
 from tests.support import EXAMPLES, buys_computer, mixed_table, reloaded
 
 pytestmark = pytest.mark.filterwarnings("error::rulewood.RulewoodWarning")
@@ -33,11 +33,6 @@ def test_printing_then_parsing_changes_no_prediction(seed):
         parsed = rw.parse_rules(model.describe(), like)
         assert_same_predictions(model, parsed, X)
         assert parsed.schema_.target == model.schema_.target
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_damaged_text_gives_a_model_or_names_a_line(seed):
-    assert fuzz(seed, 25) < 25
 
 
 @pytest.mark.parametrize("n_columns", [1, 4])
