@@ -52,12 +52,13 @@ def weka(*learner: str) -> Side:
     return prepare
 
 
+_C50_FIGURES = ("Time", "Call", "Accuracy")
 _C50_SCRIPT = """
 library(C50)
 rows <- read.csv("{path}", stringsAsFactors = TRUE, na.strings = "")
 train <- seq_len({n_train})
-model <- C5.0(rows[train, -ncol(rows)], rows$label[train], rules = {rules})
-cat(model$output, "\\nAccuracy:", mean(predict(model, rows[-train, ]) == rows$label[-train]))
+call <- system.time(model <- C5.0(rows[train, -ncol(rows)], rows$label[train], rules = {rules}))
+cat(model$output, "\\nCall:", call[["elapsed"]], "Accuracy:", mean(predict(model, rows[-train, ]) == rows$label[-train]))
 """
 
 
@@ -71,8 +72,8 @@ def c50(*, rules: bool = False) -> Side:
             script = _C50_SCRIPT.format(path=f"{folder.name}/rows.csv", n_train=len(case.y), rules=str(rules).upper())
             Path(folder.name, "fit.R").write_text(script)
             report = _output(["Rscript", f"{folder.name}/fit.R"])
-            seconds, accuracy = (re.findall(rf"{word}: ([\d.]+)", report)[-1] for word in ("Time", "Accuracy"))
-            return Run(float(seconds), float(accuracy))
+            own, call, accuracy = (float(re.findall(rf"{word}: ([\d.]+)", report)[-1]) for word in _C50_FIGURES)
+            return Run(own or min(call, 0.05), accuracy)  # Its own clock counts tenths of a second.
 
         return run
 
