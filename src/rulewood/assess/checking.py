@@ -15,6 +15,7 @@ from rulewood.assess.leaks import Probe, likely_leaks
 from rulewood.assess.text import json_ready, paragraphs, table_text
 from rulewood.explain.wording import counted, level_label, name_text
 from rulewood.runtime.errors import DataError, listing, notice
+from rulewood.runtime.hashing import row_keys
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.cells import MICROSECONDS_A_DAY, Cells, Coded, Ordered, cells_of
 from rulewood.table.frames import result_frame
@@ -181,13 +182,6 @@ def _known(cells: Ordered) -> NDArray[Any]:
     return cells.numbers[~np.isnan(cells.numbers)] if cells.numbers.dtype.kind == "f" else cells.numbers
 
 
-def _words(cells: Cells) -> NDArray[np.uint64]:
-    """Equal where the cells are equal."""
-    values = cells.codes.astype(np.float64) if isinstance(cells, Coded) else cells.floats() + 0.0
-    values[np.isnan(values)] = np.nan
-    return values.view(np.uint64)
-
-
 def _first_few(texts: Sequence[str], most: int, total: int = 0) -> str:
     return ", ".join(texts[:most]) + (", ..." if max(total, len(texts)) > most else "")
 
@@ -222,7 +216,7 @@ def _study_numbers(name: str, cells: Ordered, probe: Probe) -> tuple[ColumnSumma
     is_identifier = kind == "number" and identifiers.is_number_identifier(
         name, known, distinct, lambda: probe.is_telling(cells)
     )
-    return summary, is_identifier, _words(cells)
+    return summary, is_identifier, row_keys([cells.floats()], len(cells.numbers))
 
 
 def _levels_text(commonest: list[Any], n_levels: int) -> str:
@@ -297,13 +291,8 @@ def _conflicting_rows(examples: Examples, studies: list[_Study]) -> Iterator[Fin
     columns = [study.cells for study in studies if not study.is_identifier]
     if not (columns and examples.classes):
         return
-    hashes = np.zeros(examples.n_rows, dtype=np.uint64)
-    for cells in columns:
-        hashes ^= _words(cells)
-        hashes ^= hashes >> 32
-        hashes *= 0x9E3779B97F4A7C15
-        hashes ^= hashes >> 29
-    group, n_classes = np.unique(hashes, return_inverse=True)[1], len(examples.classes)
+    keys = row_keys((cells.codes if isinstance(cells, Coded) else cells.floats() for cells in columns), examples.n_rows)
+    group, n_classes = np.unique(keys, return_inverse=True)[1], len(examples.classes)
     pairs, counts = np.unique(group * n_classes + examples.y, return_counts=True)
     starts = np.flatnonzero(np.diff(pairs // n_classes, prepend=-1))
     sizes, agreeing = np.add.reduceat(counts, starts), np.maximum.reduceat(counts, starts)

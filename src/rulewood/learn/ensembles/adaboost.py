@@ -17,8 +17,9 @@ from rulewood.learn.ensembles.histograms import cells_of
 from rulewood.learn.result import Learned, as_shares
 from rulewood.models.decision import decide
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
+from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs
 from rulewood.runtime.errors import notice
+from rulewood.runtime.hashing import row_keys
 from rulewood.runtime.instructions import add_in_any_order
 from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import checkpoint, thread_count
@@ -179,14 +180,16 @@ def outvoted_rows(data: Dataset, n_jobs: int | None) -> Flags:
     No tree gets both sides right. With K > 2 classes SAMME would pass nearly all the weight back and forth between
     them, at an error of 1/K, and give a vote of 2 ln(K - 1) to each member, however badly it did on the other rows.
     """
-    codes = np.zeros((data.n_rows, len(data.usable_columns) + 1), dtype=np.uint8)  # Never of no width.
-    codes[:, 1:] = binned(data, n_jobs).codes[data.usable_columns].T
-    _, group_of = np.unique(codes.view(f"V{codes.shape[1]}").ravel(), return_inverse=True)
-    return are_outvoted(group_of * data.n_classes + data.y, data.weights, data.n_classes)
+    return are_outvoted(side_keys(binned(data, n_jobs).codes, data.y, data.n_classes), data.weights, data.n_classes)
+
+
+def side_keys(codes: Bytes, y: NDArray[Any], n_classes: int) -> Longs:
+    """``group * n_classes + class`` for each row, where a group is the rows that share every bin."""
+    return (row_keys(codes, len(y)) >> 2).astype(np.int64) // n_classes * n_classes + y.astype(np.int64)
 
 
 def are_outvoted(keys: Longs, weights: Floats, n_classes: int) -> Flags:
-    """A key is ``group * n_classes + class``. The heaviest class wins a group; of tied classes, the first."""
+    """By ``side_keys``. The heaviest class wins a group; of tied classes, the first."""
     sides, side_of = np.unique(keys, return_inverse=True)
     groups = sides // n_classes
     ranked = np.lexsort((-np.bincount(side_of, weights), groups))

@@ -13,7 +13,8 @@ from rulewood.learn.trees.tree import Tree, as_learned, at_midpoints
 from rulewood.models.splits import branch_of
 from rulewood.models.walk import LEAF
 from rulewood.runtime import progress
-from rulewood.runtime.arrays import Floats, Ints, Longs, Words
+from rulewood.runtime.arrays import Floats, Ints, Longs
+from rulewood.runtime.hashing import row_keys
 from rulewood.runtime.kernel import kernel
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.dataset import Dataset
@@ -153,9 +154,8 @@ def deal_units(data: Dataset, plan: Validation) -> tuple[Longs, Longs]:
     Rows are dealt by class in an order drawn from their contents, and a whole weight is that many units. So the order
     of the rows changes nothing, and weight 3 is exactly three copies.
     """
-    hashes = np.full(data.n_rows, plan.seed, dtype=np.uint64)
-    _hash_rows(data.values, data.values.view(np.uint64), data.usable_columns, hashes)
-    order = np.argsort(hashes, kind="stable")
+    keys = row_keys((data.values[column] for column in data.usable_columns), data.n_rows, plan.seed)
+    order = np.argsort(keys, kind="stable")
     order = order[np.argsort(data.y[order], kind="stable")]
     counts = plan.weights_are_counts and data.has_whole_weights
     units = data.weights.astype(np.int64) if counts else np.ones(data.n_rows, np.int64)
@@ -166,15 +166,6 @@ def deal_units(data: Dataset, plan: Validation) -> tuple[Longs, Longs]:
 
 def units_in_fold(first_unit: Longs, units: Longs, fold: int, n_folds: int) -> Longs:
     return (first_unit + units - fold - 1) // n_folds - (first_unit - fold - 1) // n_folds
-
-
-@kernel
-def _hash_rows(values: Floats, bits: Words, columns: Ints, hashes: Words) -> None:
-    for column in columns:
-        for row in range(hashes.size):
-            mixed = hashes[row] ^ (bits[column, row] if values[column, row] == values[column, row] else np.uint64(1))
-            mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
-            hashes[row] = mixed ^ mixed >> np.uint64(29)
 
 
 def losses_along_path(tree: Tree, data: Dataset, held: Floats, alphas: Floats) -> Floats:
