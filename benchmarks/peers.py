@@ -58,7 +58,8 @@ library(C50)
 rows <- read.csv("{path}", stringsAsFactors = TRUE, na.strings = "")
 train <- seq_len({n_train})
 call <- system.time(model <- C5.0(rows[train, -ncol(rows)], rows$label[train], rules = {rules}))
-cat(model$output, "\\nCall:", call[["elapsed"]], "Accuracy:", mean(predict(model, rows[-train, ]) == rows$label[-train]))
+accuracy <- mean(predict(model, rows[-train, ]) == rows$label[-train])
+cat(model$output, "\\nCall:", call[["elapsed"]], "Accuracy:", accuracy)
 """
 
 

@@ -13,6 +13,7 @@ from rulewood.runtime.errors import DataError, ParameterError, suggestion
 from rulewood.runtime.threads import parallel_map
 from rulewood.table import targets
 from rulewood.table.cells import Cells, Ordered, cells_of, size_of, take
+from rulewood.table.encoding import check_size
 from rulewood.table.frames import Frame, as_frame, is_pandas
 from rulewood.table.schema import Label, Schema, match_names
 
@@ -92,13 +93,10 @@ def examples_of(X: Any, y: Any, sample_weight: Any = None, *, regression: bool =
     frame = as_frame(X)
     if not frame.n_rows or not frame.names:
         raise DataError(f"The table has no {'columns' if frame.n_rows else 'rows'} to learn from. Add some.")
-    cells = targets.target_cells(y, frame.n_rows)
-    weights = np.ones(frame.n_rows) if sample_weight is None else targets.checked_weights(sample_weight, frame.n_rows)
+    check_size(frame)
+    name, classes, encoded, weights, rows = targets.encode_target(y, sample_weight, frame.n_rows, regression=regression)
     columns = parallel_map(frame.cells, range(len(frame.names)), None if frame.n_rows > 30_000 else 1)
-    rows = np.flatnonzero(weights)
-    if len(rows) < frame.n_rows:
-        cells, columns = take(cells, rows), [take(column, rows) for column in columns]
-    classes, encoded = ((), targets.encode_numbers(cells)) if regression else targets.encode_labels(cells)
-    present = weights > 0
-    target, weights = targets.target_name(y, regression), targets.on_row_scale(weights[rows])
-    return Examples(frame.names, columns, target, classes, encoded, weights, present, is_pandas(X))
+    present = np.full(frame.n_rows, rows is None)
+    if rows is not None:
+        columns, present[rows] = [take(column, rows) for column in columns], True
+    return Examples(frame.names, columns, name, classes, encoded, weights, present, is_pandas(X))

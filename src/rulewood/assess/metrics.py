@@ -12,7 +12,6 @@ from rulewood.runtime.arrays import Floats
 from rulewood.table.frames import result_frame
 
 _WIDEST_CONFUSION = 30
-_MAIN_METRICS = ("cost", "accuracy", "rmse")
 
 
 class Metric(NamedTuple):
@@ -51,6 +50,10 @@ class Scores:
     classes: tuple[str, ...] = ()
     confusion: Floats | None = None
     """The weight of ``[actual, predicted]``."""
+
+    @property
+    def main_metric(self) -> str:
+        return next(name for name in ("cost", "accuracy", "rmse") if name in self.metrics)
 
     def metric_text(self, name: str) -> str:
         low, high = self.intervals.get(name, (math.nan, math.nan))
@@ -114,7 +117,7 @@ class Scores:
         """A warning where the model's interval does not clear the last baseline, which is the one to beat."""
         if not baselines:
             return ""
-        (title, baseline), name = list(baselines.items())[-1], next(n for n in _MAIN_METRICS if n in self.metrics)
+        (title, baseline), name = list(baselines.items())[-1], self.main_metric
         (low, high), bar = self.intervals[name], baseline.metrics[name]
         if low > bar if METRICS[name].higher_is_better else high < bar:
             return ""

@@ -35,18 +35,11 @@ def encode_training(
 ) -> Dataset:
     """Check and encode a training table. Rows of weight zero are gone before anything is learned from it."""
     frame = as_frame(X)
-    _check_size(frame)
-    cells = targets.target_cells(y, frame.n_rows)
-    weights = np.ones(frame.n_rows) if sample_weight is None else targets.checked_weights(sample_weight, frame.n_rows)
-    rows = None
-    if not weights.all():
-        rows = np.flatnonzero(weights)
-        cells, weights = take(cells, rows), weights[rows]
-    if sample_weight is not None:
-        weights = targets.on_row_scale(weights)
-    classes, encoded_y = ((), targets.encode_numbers(cells)) if regression else targets.encode_labels(cells)
+    check_size(frame)
+    target, classes, encoded_y, weights, rows = targets.encode_target(
+        y, sample_weight, frame.n_rows, regression=regression
+    )
     columns, values = encode_features(frame, categorical_features, n_jobs, rows)
-    target = targets.target_name(y, regression)
     data = Dataset(Schema(columns, target, classes, frame.named, is_pandas(X)), values, encoded_y, weights)
     if class_weight is None:
         return data
@@ -54,7 +47,7 @@ def encode_training(
     return data.reweighted(targets.on_row_scale(data.weights))
 
 
-def _check_size(frame: Frame) -> None:
+def check_size(frame: Frame) -> None:
     shape = (frame.n_rows, len(frame.names))
     if not frame.names:
         raise DataError(f"The table has 0 feature(s) (shape={shape}) while a minimum of 1 is required. Add a column.")

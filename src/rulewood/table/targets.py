@@ -2,16 +2,40 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.runtime.errors import DataError, ParameterError, listing
 from rulewood.runtime.limits import MAX_CLASSES
-from rulewood.table.cells import Cells, Coded, Ordered, as_coded, cells_of, size_of, storage_of
+from rulewood.table.cells import Cells, Coded, Ordered, as_coded, cells_of, size_of, storage_of, take
 from rulewood.table.frames import as_frame
 from rulewood.table.schema import Label, level_text
+
+
+class Target(NamedTuple):
+    """For the rows that have weight. The others are gone before anything is learned, even which classes there are."""
+
+    name: str
+    classes: tuple[Label, ...]
+    y: NDArray[Any]
+    weights: Floats
+    rows: Longs | None
+    """Which rows of the table those are, unless they are all of them."""
+
+
+def encode_target(y: Any, sample_weight: Any, n_rows: int, *, regression: bool) -> Target:
+    cells, weights, rows = target_cells(y, n_rows), np.ones(n_rows), None
+    if sample_weight is not None:
+        weights = checked_weights(sample_weight, n_rows)
+        if not weights.all():
+            rows = np.flatnonzero(weights)
+            cells, weights = take(cells, rows), weights[rows]
+        weights = on_row_scale(weights)
+    classes, encoded = ((), encode_numbers(cells)) if regression else encode_labels(cells)
+    return Target(target_name(y, regression), classes, encoded, weights, rows)
 
 
 def target_cells(y: Any, n_rows: int) -> Cells:

@@ -64,7 +64,8 @@ class Study:
         """The one that decides."""
         if self.comparison:
             return self.comparison.metric
-        return next(name for name in ("cost", "accuracy", "rmse") if self.scores and name in self.scores.metrics)
+        assert self.scores is not None
+        return self.scores.main_metric
 
 
 def size_text(model: Model) -> str:
