@@ -20,7 +20,7 @@ from rulewood.models.network import Network
 from rulewood.models.ruleset import RuleSet
 
 SERVERS = {"postgres": "RULEWOOD_POSTGRES", "mysql": "RULEWOOD_MARIADB"}
-"""The variables that hold their addresses. .ci/databases.sh sets both."""
+"""The variables that hold their addresses. .ci/databases.sh sets both. MySQL may stand in for MariaDB."""
 TIME_LIMIT = "RULEWOOD_QUERY_SECONDS"
 """The variable that holds the longest that a server may spend on a query."""
 
@@ -79,7 +79,10 @@ def query_mariadb(query: str, rows: pl.DataFrame, setting: str = "") -> list[tup
             cursor.execute(f"CREATE TABLE {TABLE} ({_definitions(rows, 'mysql')})")
             insert = f"INSERT INTO {TABLE} VALUES ({', '.join(['%s'] * rows.width)})"
             cursor.executemany(insert, pl.DataFrame([stored(cells) for cells in rows]).rows())
-            cursor.execute(f"SET max_statement_time = {os.environ.get(TIME_LIMIT, 0)}")
+            limit, is_mariadb = int(os.environ.get(TIME_LIMIT, 0)), "MariaDB" in connection.get_server_info()
+            cursor.execute(
+                f"SET max_statement_time = {limit}" if is_mariadb else f"SET max_execution_time = {limit}000"
+            )
             if setting:
                 cursor.execute(setting)
             cursor.execute(query)

@@ -68,6 +68,22 @@ def _values(dialect: "Dialect", names: Sequence[str], rows: Rows) -> str:
     return "SELECT * FROM (VALUES\n(" + "),\n(".join(_tuples(dialect, rows)) + f")) AS v({', '.join(names)})"
 
 
+def _lists(rows: Rows) -> list[tuple[str, str]]:
+    """Each column's type and cells. One text is parsed many times faster than a literal for each cell."""
+    columns = zip(*rows, strict=True)
+    return [("INTEGER" if isinstance(cells[0], int) else "FLOAT8", ",".join(map(repr, cells))) for cells in columns]
+
+
+def _duckdb_values(dialect: "Dialect", names: Sequence[str], rows: Rows) -> str:
+    lists = zip(names, _lists(rows), strict=True)
+    return "SELECT\n" + ",\n".join(f"UNNEST('[{cells}]'::{kind}[]) AS {name}" for name, (kind, cells) in lists)
+
+
+def _postgres_values(dialect: "Dialect", names: Sequence[str], rows: Rows) -> str:
+    lists = ",\n".join(f"'{{{cells}}}'::{kind}[]" for kind, cells in _lists(rows))
+    return f"SELECT * FROM UNNEST(\n{lists}) AS v({', '.join(names)})"
+
+
 def _sqlite_values(dialect: "Dialect", names: Sequence[str], rows: Rows) -> str:
     columns = ", ".join(f"column{place} AS {name}" for place, name in enumerate(names, 1))
     return f"SELECT {columns} FROM (VALUES\n(" + "),\n(".join(_tuples(dialect, rows)) + "))"
@@ -181,6 +197,7 @@ DIALECTS = {
             duration="EPOCH_US({0})",
         ),
         _spliced("CHR"),
+        values=_duckdb_values,
         long_list="LIST_CONTAINS([{1}], {0})",  # It plans a join for each long IN.
         keeps_order=True,
         max_columns=10**9,
@@ -223,6 +240,7 @@ DIALECTS = {
         double=lambda number: f"{number!r}::float8",
         exact=repr,
         functions={"join": "||"},
+        values=_postgres_values,
         fence="OFFSET 0",
         matching_join="FULL JOIN",  # It cannot be a nested loop, which a poor estimate of rows would lead to.
         keeps_order=True,

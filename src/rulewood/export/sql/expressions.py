@@ -30,7 +30,7 @@ from rulewood.table.schema import Column, Label, Schema
 
 _INFIX = {"sum": "+", "product": "*", "minus": "-", "divide": "/", "||": "||"}
 _FUNCTIONS = {"max": "GREATEST", "min": "LEAST", "exp": "EXP", "ln": "LN", "abs": "ABS", "join": "CONCAT"}
-_MOST_ARMS = 32
+MOST_ARMS = 32
 _MOST_OPERANDS = 12  # Engines parse a sum as a chain as deep as it is long, and limit a function's arguments.
 _SHORT_LIST = 4
 _LINE = 100
@@ -136,7 +136,7 @@ class Writer:
             return self.text(commonest)
         key = self.text(lookup.key)
         arms = [f"WHEN {number} THEN {self.text(value)}" for number, value in entries]
-        if len(arms) <= _MOST_ARMS:
+        if len(arms) <= MOST_ARMS:
             return self._case(f"CASE {key}", arms, commonest, indent)
         cuts = [*range(0, len(arms), math.isqrt(len(arms))), len(arms)]
         stretches = [
