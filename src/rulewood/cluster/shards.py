@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from dask.sizeof import sizeof
+from distributed import wait
 from numpy.typing import NDArray
 
 from rulewood.cluster.clients import FAN_IN, add, is_local, narrowed
@@ -141,6 +142,7 @@ class Shards:
         passes' at a time and while the workers are busy, rather than just before the next pass is asked for."""
         if self._spent_bytes > _SPENT_BYTES:
             self._spent, self._spent_bytes = [], 0
+        wait(futures)  # Ctrl-C inside gather would leave a traceback in Dask's log.
         results = self.client.gather(futures, direct=is_local(self.client) or None)
         self._spent += futures
         self._spent_bytes += _BYTES_OF_A_TASK * len(futures) + sizeof(results)
