@@ -50,6 +50,8 @@ def rehearse(names: Iterable[str]) -> None:
                     (numbers.astype(np.float32), two, None),
                 ):
                     _use(model, X, amount if model.is_regressor else y, weights)
+            if name in ("tan", "kdb", "bayes-net"):  # Many pairs of columns are counted another way.
+                learner_class(name)().fit(np.tile(numbers, 34), two)
             compare(numbers[:60], two[:60], learners=[name], folds=2)
 
 
@@ -65,6 +67,7 @@ def _use(model: Any, X: Any, y: Any, weights: Any) -> None:
     model.fit(X, y, weights).predict(X)
     model.predict(few)
     model.describe(max_lines=10)
+    model.to_python()
     model.explain(few)
     model.contributions(few)
     model.contributions(few, approximate=True)

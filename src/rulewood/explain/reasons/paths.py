@@ -8,7 +8,6 @@ import numpy as np
 from rulewood.explain.reasons.sentences import (
     KNOWN,
     MOST_LEVELS_LISTED,
-    STIR,
     Rows,
     Texts,
     because,
@@ -27,6 +26,7 @@ from rulewood.models.model import Model
 from rulewood.models.splits import SPREAD, Splits, branch_of
 from rulewood.models.walk import LEAF, Nodes, Reached, reach, room_to_spread
 from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Words
+from rulewood.runtime.hashing import stirred
 from rulewood.runtime.kernel import kernel
 
 _MOST_LEAVES_NAMED = 3
@@ -130,8 +130,7 @@ def _find_stops(
             branch = branch_of(splits, nodes.split[node], value)
             if mark == KNOWN and (has_many_levels[column] or branch == SPREAD):
                 mark = 4 + int(value)
-            key = (key ^ (key >> np.uint64(32))) * STIR + np.uint64(mark + ((branch + 2) << 32))
-            key = (key ^ (key >> np.uint64(32))) * STIR
+            key = stirred(key, mark + ((branch + 2) << 32))
             if branch == SPREAD:
                 break
             node = nodes.child[node] + branch

@@ -10,7 +10,6 @@ from rulewood.explain.reasons.sentences import (
     Texts,
     because,
     cell_text,
-    fingerprints,
     gap_notes,
     once_each,
     outcome_texts,
@@ -20,6 +19,7 @@ from rulewood.models.condition import merged
 from rulewood.models.model import Model
 from rulewood.models.ruleset import RuleSet
 from rulewood.runtime.arrays import Flags, Floats, Longs
+from rulewood.runtime.hashing import row_keys
 
 _MOST_FOR, _MOST_AGAINST = 3, 2
 _NO_RULE = -1
@@ -74,7 +74,7 @@ class RuleReasons:
             )
             return f"{lead}{because(tests)} (rule {rule + 1})"
 
-        return once_each(write, rules, np.arange(len(rules)), keys=fingerprints(self._marks(rules, rows), len(rules)))
+        return once_each(write, rules, np.arange(len(rules)), keys=row_keys(self._marks(rules, rows), len(rules)))
 
     def _marks(self, rules: Longs, rows: Rows) -> list[Longs | Floats]:
         """All that the text of each row's rule depends on."""

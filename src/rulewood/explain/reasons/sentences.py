@@ -12,7 +12,8 @@ from rulewood.explain.wording import condition_text, in_fewest_levels, level_lab
 from rulewood.models.condition import Condition
 from rulewood.models.decision import decide
 from rulewood.models.model import Model
-from rulewood.runtime.arrays import Bytes, Floats, Words
+from rulewood.runtime.arrays import Bytes, Floats
+from rulewood.runtime.hashing import row_keys
 from rulewood.table.encoding import Scoring
 from rulewood.table.schema import Column, Schema
 
@@ -23,7 +24,6 @@ KNOWN, ABSENT, UNSEEN, UNNAMED = range(4)
 _GAP_TITLES = {ABSENT: "Missing", UNSEEN: "Unseen in training", UNNAMED: "Missing, or a level that no rule names"}
 _MOST_GAPS_NAMED = 5
 MOST_LEVELS_LISTED = 12
-STIR = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Rows(NamedTuple):
@@ -43,20 +43,9 @@ def gaps_of(scoring: Scoring, schema: Schema) -> Bytes:
     return gaps
 
 
-def fingerprints(parts: Iterable[NDArray[Any]], n_rows: int) -> Words:
-    """64 bits for each row, equal where all its parts are."""
-    keys = np.zeros(n_rows, dtype=np.uint64)
-    for part in parts:
-        keys += part.view(np.uint64) if part.dtype == np.float64 else part.astype(np.uint64)
-        for _ in range(2):
-            keys ^= keys >> np.uint64(32)
-            keys *= STIR
-    return keys
-
-
 def once_each(write: Callable[..., str], *parts: NDArray[Any], keys: NDArray[Any] | None = None) -> Texts:
     """``write(*parts)`` for each row, called once for each distinct set of parts, or else of ``keys``."""
-    distinct, place = np.unique(fingerprints(parts, len(parts[0])) if keys is None else keys, return_inverse=True)
+    distinct, place = np.unique(row_keys(parts, len(parts[0])) if keys is None else keys, return_inverse=True)
     example = np.empty(len(distinct), dtype=np.intp)
     example[place] = np.arange(len(place))
     return np.fromiter(map(write, *(part[example].tolist() for part in parts)), object, len(example))[place]

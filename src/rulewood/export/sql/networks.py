@@ -164,7 +164,7 @@ class _Query:
 
 
 def _state(field: str, variables: list[int]) -> str:
-    """The row's state of whichever variable the link names. Engines try the arms one by one, so many go in stretches."""
+    """The row's state of the variable that a link names. Engines try the arms one by one, so many go in stretches."""
     if len(variables) <= MOST_ARMS:
         arms = " ".join(f"WHEN {variable} THEN r.s{variable}" for variable in variables)
         return f"CASE {field} {arms} ELSE 0 END" if variables else "0"

@@ -17,12 +17,12 @@ from rulewood.models.variables import Variables
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.errors import notice
+from rulewood.runtime.hashing import row_keys
 
 _MOST_FAMILY_CELLS = 2**16
 _STRUCTURE_ROUNDS = 3
 _STEPS_IN_A_ROUND = 5
 _SETTLED = 1e-8  # Nats for each row.
-_CELLS_TO_SORT = 2**22
 _LEAK = 1e-3  # So that starting tables rule out no row.
 
 
@@ -110,11 +110,6 @@ def _maximise(beliefs: Beliefs, rows: Rows, alpha: float, max_iter: int, n_jobs:
 
 
 def _distinct(states: Ints, weights: Floats) -> tuple[Ints, Floats]:
-    """Rows that agree as one. A long table is merged a stretch at a time, since a sort cannot be interrupted."""
-    size, kept, sums = 1 + _CELLS_TO_SORT // len(states), [], []
-    for first in range(0, len(weights), size):
-        part = states[:, first : first + size].T.copy()
-        _, places, inverse = np.unique(part.view(f"V{part[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-        kept.append(part[places])
-        sums.append(np.bincount(inverse, weights[first : first + size]))
-    return np.ascontiguousarray(np.vstack(kept).T), np.concatenate(sums)
+    """Rows that agree, as one."""
+    _, places, inverse = np.unique(row_keys(states, len(weights)), return_index=True, return_inverse=True)
+    return states.take(places, axis=1), np.bincount(inverse, weights).astype(np.float64)
