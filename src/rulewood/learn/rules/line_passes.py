@@ -16,7 +16,7 @@ from rulewood.runtime.instructions import keep_apart
 from rulewood.runtime.kernel import inline, kernel
 
 REFILL, MEASURE, DIVIDE = range(3)
-CELLS_WORTH_SHARING = 4_000
+_CELLS_WORTH_SHARING = 4_000
 _TASKS_BETWEEN_CHECKPOINTS = 100
 
 
@@ -37,12 +37,10 @@ class Room(NamedTuple):
 
 def helpers_work(table: Table, work: Work) -> Work:
     """Scratch of its own, but the leader's description of the node, and its results."""
-    shared = ("cells", "move", "total", "gain", "ratio", "place")
-    return new_work(table)._replace(**{name: getattr(work, name) for name in shared})
-
-
-def new_job() -> Longs:
-    return np.zeros(5, dtype=np.int64)
+    shared = {name: getattr(work, name) for name in ("cells", "move", "total", "gain", "ratio", "place")}
+    # The margins keep two threads' small arrays out of one cache line.
+    padded = {name: np.empty(len(work.left) + 32)[16:-16] for name in ("known", "left", "term", "scale")}
+    return new_work(table)._replace(**shared, **padded)
 
 
 @kernel
@@ -50,7 +48,7 @@ def share(room: Room, work: Work, kind: int, start: int, stop: int, first: int, 
     keep_apart()
     job = room.job
     job[0], job[1], job[2], job[3], job[4] = kind, start, stop, first, last
-    is_shared = room.n_tasks > 1 and (stop - start) * room.table.columns.size >= CELLS_WORTH_SHARING
+    is_shared = room.n_tasks > 1 and (stop - start) * room.table.columns.size >= _CELLS_WORTH_SHARING
     if is_shared:
         post_tasks(room.board)
     for task in range(room.n_tasks):

@@ -27,7 +27,7 @@ class PartSettings(NamedTuple):
 def learn_part(data: Dataset, settings: PartSettings, n_jobs: int | None) -> Learned:
     sets, growth = RowSets(data), c45_settings(settings.max_conditions, settings.min_leaf)
     trees = PartialTrees(data, growth, Pessimism.at(settings.confidence), n_jobs)
-    found = cover(sets.everything, lambda waiting: _next_rule(sets, trees, waiting))
+    found = trees.helped(lambda: cover(sets.everything, lambda waiting: _next_rule(sets, trees, waiting)))
     rules = trimmed(sets, [step.rule for step in found], settings.max_rules)
     return with_importances(with_way_to_majority(counted_rules(data, rules, n_jobs), data), data)
 

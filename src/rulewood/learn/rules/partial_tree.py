@@ -1,10 +1,11 @@
 """A C4.5 tree that is grown only as far as its first subtree that survives pruning."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from rulewood.learn.rules.line_passes import DIVIDE, MEASURE, REFILL, Room, helpers_work, new_job, serve, share
+from rulewood.learn.rules.line_passes import DIVIDE, MEASURE, REFILL, Room, helpers_work, serve, share
 from rulewood.learn.rules.row_sets import holds_row, n_rows_in
 from rulewood.learn.trees.gain_splits import SMALL, best_by_gain, note_by_gain
 from rulewood.learn.trees.partition import add_children, take_spread_rows
@@ -33,10 +34,12 @@ from rulewood.runtime.threads import checkpoint, thread_count
 from rulewood.table.cuts import MIDPOINT, cut_between
 from rulewood.table.dataset import Dataset
 
+R = TypeVar("R")
+
 _WAITING, _LEAF, _INNER, _PRUNED = range(4)
 _NOT_BEGUN, _DONE, _OUT_OF_NODES, _OUT_OF_ARENA = range(-4, 0)
 """What stands in for the number of the next node to expand."""
-_CELLS_A_SLICE, _CELLS_FOR_A_CREW = 10_000_000, 30_000
+_CELLS_A_SLICE, _CELLS_A_THREAD = 10_000_000, 20_000
 # Beside each node. The arena is free from ``top``; ``errors`` is the estimate for the node as a leaf. An inner node's
 # ``n_waiting`` children are a heap, purest first, in the ``queued`` fields of its first children.
 _NOTE = np.dtype(
@@ -52,19 +55,23 @@ class PartialTrees:
         self.weights, self.settings, self.pessimism = data.weights, settings, pessimism
         self.table = new_table(data, data.weights.sum(), ENTROPY)
         self.source, self.n_rows = new_arena(data, data.weights, 1, n_jobs).lines, data.n_rows
-        self.work, self.helpers = new_work(self.table), list[Work]()
-        n_threads = min(thread_count(n_jobs), len(self.table.columns), data.values.size // _CELLS_FOR_A_CREW + 1)
-        self.helpers += [helpers_work(self.table, self.work) for _ in range(n_threads - 1)]
-        self._resize_arena(data.n_rows + 1)
-        self._resize_sapling(256 + len(self.work.cursor))
+        self.work = new_work(self.table)
+        self.n_threads = max(1, min(thread_count(n_jobs), len(self.table.columns), data.values.size // _CELLS_A_THREAD))
+        self._make_room(data.n_rows + 1, 256 + len(self.work.cursor))
+
+    def helped(self, lead: Callable[[], R]) -> R:
+        """Run ``lead``, with helpers standing by for the trees that it grows."""
+        works = {task: helpers_work(self.table, self.work) for task in range(1, self.n_threads)}
+        return with_crew(lead, lambda task: serve(self.room, works[task], task), new_board(self.n_threads))
 
     def heaviest_leaf(self, waiting: Words) -> tuple[int, list[Condition], list[float]]:
         """Its class, the conditions above it, and the share of its parent's known rows that passed each."""
         while (outcome := self._grown(waiting)) != _DONE:
+            n_places, n_nodes = len(self.room.arena.weights), len(self.notes)
             if outcome == _OUT_OF_NODES:
-                self._resize_sapling(2 * len(self.notes))
+                self._make_room(n_places, 2 * n_nodes)
             else:
-                self._resize_arena(len(self.arena.weights) * 3 // 2 + self.n_rows)
+                self._make_room(n_places * 3 // 2 + self.n_rows, n_nodes)
         node = _heaviest(self.notes[: self.sapling.used[N_NODES]])
         label, conditions, shares = int(self.sapling.totals[node].argmax()), [], []
         while node:
@@ -76,24 +83,14 @@ class PartialTrees:
         return label, conditions[::-1], shares[::-1]
 
     def _grown(self, waiting: Words) -> int:
-        is_large = self.n_rows * len(self.table.columns) >= _CELLS_FOR_A_CREW
-        n_tasks = 1 + len(self.helpers) * is_large
-        crew = new_job(), new_board(n_tasks), n_tasks
-        room = Room(self.table, self.settings, self.source, self.arena, self.sapling.frames, *crew)
-
-        def lead() -> int:
-            n_before, self.n_rows, node = self.n_rows, n_rows_in(waiting), _NOT_BEGUN
-            _enrol(self.source[-1, :n_before], waiting, self.weights, self.work.move, self.arena)
-            while node == _NOT_BEGUN or node >= 0:
-                checkpoint()
-                node = _grow_some(
-                    room, self.work, self.sapling, self.notes, self.pessimism, node, n_before, self.n_rows
-                )
-            return node
-
-        if n_tasks == 1:
-            return lead()
-        return with_crew(lead, lambda task: serve(room, self.helpers[task - 1], task), room.board)
+        n_before, self.n_rows, node = self.n_rows, n_rows_in(waiting), _NOT_BEGUN
+        _enrol(self.source[-1, :n_before], waiting, self.weights, self.work.move, self.room.arena)
+        while node == _NOT_BEGUN or node >= 0:
+            checkpoint()
+            node = _grow_some(
+                self.room, self.work, self.sapling, self.notes, self.pessimism, node, n_before, self.n_rows
+            )
+        return node
 
     def _condition(self, parent: int, node: int, *, or_missing: bool) -> Condition:
         low, high, column, child, *_ = self.sapling.nodes.item(parent)
@@ -102,13 +99,13 @@ class PartialTrees:
         cut = cut_between(low, high, MIDPOINT)
         return Condition(column, *((cut, None) if node > child else (None, cut)), or_missing=or_missing)
 
-    def _resize_arena(self, size: int) -> None:
-        self.arena = Arena(np.empty((len(self.source), size), np.int64), np.empty(size))
-
-    def _resize_sapling(self, size: int) -> None:
-        totals, used = np.empty((size, self.table.n_classes)), np.zeros(3, np.int64)
-        self.sapling = Sapling(np.zeros(size, NODE), totals, np.empty(0, np.int32), np.zeros(size, FRAME), used)
-        self.notes = np.zeros(size, _NOTE)
+    def _make_room(self, n_places: int, n_nodes: int) -> None:
+        """A new room has a new board, so a helper that still waits in the old one can take no task."""
+        arena = Arena(np.empty((len(self.source), n_places), np.int64), np.empty(n_places))
+        totals, frames = np.empty((n_nodes, self.table.n_classes)), np.zeros(n_nodes, FRAME)
+        self.sapling = Sapling(np.zeros(n_nodes, NODE), totals, np.empty(0, np.int32), frames, np.zeros(3, np.int64))
+        self.notes, job, board = np.zeros(n_nodes, _NOTE), np.zeros(5, np.int64), new_board(self.n_threads)
+        self.room = Room(self.table, self.settings, self.source, arena, frames, job, board, self.n_threads)
 
 
 @kernel
