@@ -351,6 +351,12 @@ def test_train_finds_a_leak_and_leaves_out_an_identifier(sample_rows, client, tm
     assert found | {"findings": []} == expected | {"findings": []}
 
 
+def test_train_passes_on_what_the_workers_notice_in_a_file(client, tmp_path, capfd):
+    (tmp_path / "t.csv").write_text("x,y\n" + "1.5,a\n2.5,b\n3.5,a\n2.5,a\n" * 100 + "oops,a\n")
+    status, _, err = command(capfd, "train -t y -l id3 --scheduler", client.scheduler.address, tmp_path / "t.csv")
+    assert (status, err.count("such as 'oops'")) == (0, 1), err
+
+
 def test_train_starts_its_own_workers(tmp_path, capfd):
     line, file = "train -t species -l naive-bayes --no-cv -o", EXAMPLES / "penguins.csv"
     _, expected, _ = command(capfd, line, tmp_path / "local.rwm", file)

@@ -14,8 +14,7 @@ from rulewood.cluster.shards import Block, Shard, Shards, as_kernel_array, for_k
 from rulewood.learn.ensembles import adaboost
 from rulewood.learn.ensembles.bin_trees import BinTrees, find_leaves
 from rulewood.learn.result import Learned
-from rulewood.runtime.arrays import Bytes, Flags, Floats, Longs, Words
-from rulewood.runtime.kernel import kernel
+from rulewood.runtime.arrays import Flags, Floats, Longs
 
 
 class _State(NamedTuple):
@@ -136,18 +135,7 @@ def _outvoted_keys(shards: Shards) -> Any:
 
 
 def _keys(n_classes: int, shard: Shard) -> Longs:
-    _hash_rows(shard.cells.by_row, shard.cells.n_bins.size, hashes := np.empty(len(shard.y), np.uint64))
-    return (hashes >> 2).astype(np.int64) // n_classes * n_classes + shard.y.astype(np.int64)
-
-
-@kernel
-def _hash_rows(by_row: Bytes, stride: int, hashes: Words) -> None:
-    for row in range(hashes.size):
-        mixed = np.uint64(0)
-        for cell in range(row * stride, (row + 1) * stride):
-            mixed = (mixed + np.uint64(by_row[cell] + 1)) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(29)
-        hashes[row] = mixed
+    return adaboost.side_keys(np.ascontiguousarray(shard.codes.T), shard.y, n_classes)
 
 
 def _sides(n_classes: int, n_parts: int, shard: Shard, state: None) -> list[tuple[Longs, Floats]]:

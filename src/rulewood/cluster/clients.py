@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Any
 
-from rulewood.runtime.errors import ParameterError, RulewoodError, RulewoodWarning, import_extra
+from rulewood.runtime.errors import ParameterError, RulewoodError, RulewoodWarning, import_extra, notice
 
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": logging.CRITICAL}
 _SECONDS_TO_CONNECT = 3
@@ -95,6 +95,13 @@ def with_notices(function: Callable[..., Any], *arguments: Any) -> tuple[Any, li
     with warnings.catch_warnings(record=True, action="always", category=RulewoodWarning) as caught:
         result = function(*arguments)
     return result, [str(warning.message) for warning in caught or () if warning.category is RulewoodWarning]
+
+
+def announced(result: Any, notices: list[str]) -> Any:
+    """The client's side of ``with_notices``."""
+    for message in notices:
+        notice(message)
+    return result
 
 
 def fold_map(function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 """``compare`` on a Dask DataFrame: the rows meet on a worker, and its fits are spread over them all."""
 
 import operator
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,11 +11,11 @@ import numpy as np
 from rulewood.assess.comparison import Comparison, SetUp, concluded
 from rulewood.assess.folds import Folds
 from rulewood.assess.validation import Tested, Trial, fit_fold, fold_jobs
-from rulewood.cluster.clients import connected, with_notices, worker_threads
+from rulewood.cluster.clients import announced, connected, with_notices, worker_threads
 from rulewood.cluster.partitions import labelled, require_room, task, unlabelled
 from rulewood.estimators.base import Estimator
 from rulewood.runtime import progress
-from rulewood.runtime.errors import ParameterError, RulewoodWarning, notice
+from rulewood.runtime.errors import ParameterError
 
 
 def require_names(**given: Any) -> None:
@@ -35,9 +34,7 @@ def compare(
         n_rows = sum(client.gather(client.compute(list(map(task(len), frames)))))
         require_room(client, n_rows * len(header.names), "Give the workers more memory, or compare")
         prepared = client.compute(task(_prepared, set_up, target)(*frames))
-        n_folds, notices = client.submit(operator.getitem, prepared, 1).result()
-        for message in notices:
-            notice(message)
+        n_folds = announced(*client.submit(operator.getitem, prepared, 1).result())
         fits = client.compute([task(_fit, job)(prepared) for job in fold_jobs(estimators, n_folds)])
         with progress.task("Cross-validating", len(fits)) as advance:
             for fit in fits:
@@ -54,8 +51,7 @@ def _prepared(set_up: Callable[..., SetUp], target: str, *frames: Any) -> tuple[
 
 def _fit(job: tuple[Estimator, int], prepared: tuple[SetUp, Any]) -> Tested | str:
     trial = prepared[0].trial
-    with warnings.catch_warnings(action="ignore", category=RulewoodWarning):
-        return fit_fold(trial.examples, trial.folds, job)
+    return with_notices(fit_fold, trial.examples, trial.folds, job)[0]  # Every fold would repeat them.
 
 
 @dataclass(frozen=True, eq=False)

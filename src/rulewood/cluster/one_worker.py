@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from distributed import Reschedule, get_worker
 
-from rulewood.cluster.clients import with_notices
+from rulewood.cluster.clients import announced, with_notices
 from rulewood.cluster.growing import rows_for_one_worker
 from rulewood.cluster.shards import Shard, Shards
 from rulewood.cluster.subtrees import NodeRows
 from rulewood.cluster.survey import Survey
 from rulewood.learn.result import Learned
 from rulewood.runtime import progress
-from rulewood.runtime.errors import notice
 
 _MANY_TREES = 100
 
@@ -29,12 +28,9 @@ def learn_on_one_worker(estimator: Any, shards: Shards) -> Learned:
     with progress.task("Boosting", 0):
         futures = shards.exchange(_whole, 1, partial(_learned, estimator, shards.survey))
         try:
-            learned, notices = futures[0].result()
+            return announced(*futures[0].result())
         finally:
             shards.client.cancel(futures)
-    for message in notices:
-        notice(message)
-    return learned
 
 
 def _whole(shard: Shard, state: None) -> list[NodeRows]:

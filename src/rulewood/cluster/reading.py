@@ -9,6 +9,7 @@ import dask
 import dask.dataframe as dd
 import polars as pl
 
+from rulewood.cluster.clients import announced, with_notices
 from rulewood.runtime.errors import DataError, listing
 from rulewood.table.encoding import encode_features
 from rulewood.table.frames import as_frame
@@ -55,13 +56,22 @@ def pieces_of(client: Any, source: str, options: ReadOptions, scratch: Path | No
     files = files_of(source, options)
     if files[0].format == "Parquet" and not (options.missing or options.text or options.numbers):
         return _sliced(files)
-    empty, schema = client.submit(_types, source, options, pure=False).result()
+    empty, schema = client.submit(with_notices, _types, source, options, pure=False).result()[0]
     readers = [partial(_batches, file, options, empty, schema) for file in files]
+
+    def on_workers(function: Callable[..., Any], *more: Any) -> list[Any]:
+        futures = client.map(partial(with_notices, function), readers, *more, pure=False)
+        return [announced(*outcome) for outcome in client.gather(futures)]
+
     if scratch is not None:
-        copies = client.map(_copy, readers, [scratch / str(index) for index in range(len(files))], pure=False)
-        return _sliced([File(path, "Parquet") for paths in client.gather(copies) for path in paths])
-    n_rows = sum(client.gather(client.map(lambda read: sum(map(len, read())), readers, pure=False)))
-    return Pieces(empty, [partial(lambda read: stacked(list(read())), read) for read in readers], n_rows)
+        copies = on_workers(_copy, [scratch / str(index) for index in range(len(files))])
+        return _sliced([File(path, "Parquet") for paths in copies for path in paths])
+    n_rows = sum(on_workers(lambda read: sum(map(len, read()))))
+    return Pieces(empty, [partial(_whole_file, read) for read in readers], n_rows)
+
+
+def _whole_file(read: Callable[[], Iterator[pl.DataFrame]]) -> pl.DataFrame:
+    return stacked(with_notices(list, read())[0])  # The client gave them when the rows were counted.
 
 
 def _sliced(files: list[File]) -> Pieces:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rulewood.cluster.clients import FAN_IN, add, is_local, narrowed
 from rulewood.cluster.partitions import Partitions, task
 from rulewood.learn.ensembles.histograms import Cells, Units, units_for
-from rulewood.runtime.arrays import Floats
+from rulewood.runtime.arrays import Bytes, Floats
 from rulewood.runtime.errors import listing, notice
 from rulewood.table.binning import MAX_BINS, Bins, apply_bins
 from rulewood.table.dataset import Dataset
@@ -59,6 +59,11 @@ class Shard:
             weights = _ONES[: rows.stop - start] if self.weights is None else self.weights[rows]
             np.copyto(y := rooms["y"][: len(weights)], self.y[rows])
             yield Block(rows, self.first_row + start, y, weights, rooms)
+
+    @property
+    def codes(self) -> Bytes:
+        """Shape (n_rows, n_columns)."""
+        return self.cells.by_row.reshape(len(self.y), -1)
 
     def all_weights(self) -> Floats:
         return np.ones(len(self.y)) if self.weights is None else self.weights

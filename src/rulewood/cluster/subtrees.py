@@ -29,14 +29,14 @@ class NodeRows(NamedTuple):
 
     @classmethod
     def of(cls, shard: Shard, weights: Floats, node: Ints) -> "NodeRows":
-        return cls(shard.cells.by_row.reshape(len(node), -1), shard.y, weights, node)
+        return cls(shard.codes, shard.y, weights, node)
 
     @classmethod
     def joined(cls, pieces: Sequence["NodeRows"]) -> "NodeRows":
         return cls._make(map(np.concatenate, zip(*pieces, strict=True)))
 
     def take(self, rows: NDArray[Any]) -> "NodeRows":
-        return self._make(array.take(rows, axis=0) for array in self)
+        return NodeRows(self.codes.take(rows, axis=0), self.y[rows], self.weights[rows], self.node[rows])
 
     def over_bins(self, outline: Dataset, bins: Bins) -> Dataset:
         """For the in-memory ensembles, which read only a table's bins."""
