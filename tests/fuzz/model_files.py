@@ -21,6 +21,12 @@ _USES = [
     lambda model, rows: [getattr(model, name, None) for name in dir(model) if name.endswith("_") and name[0] != "_"],
     lambda model, rows: model.rules() if hasattr(model, "rules") else None,
     lambda model, rows: list(model.staged_predict(rows)) if hasattr(model, "staged_predict") else None,
+    lambda model, rows: (
+        [model.at_size(size).predict(rows) for size in model.size_curve().to_series()]
+        if hasattr(model, "at_size")
+        else None
+    ),
+    lambda model, rows: model.partial_fit(rows, model.predict(rows)) if hasattr(model, "partial_fit") else None,
     lambda model, rows: model.to_sql("sqlite"),
     lambda model, rows: model.to_python(),
     lambda model, rows: model.to_pmml(),

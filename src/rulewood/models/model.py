@@ -13,6 +13,14 @@ from rulewood.runtime.arrays import Floats, Ints
 from rulewood.table.encoding import Scoring, encode_scoring
 from rulewood.table.schema import Schema
 
+_RECORD_SHAPES: dict[str, tuple[int | None, ...]] = {
+    "alpha": (1,),
+    "oob_score": (1,),
+    "votes": (None,),
+    "pruning_path": (None, 4),
+}
+_LEVEL_VALUE = {"boolean": ("false", "true").index, "integer": int, "float": float}
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -66,8 +74,10 @@ class Model:
         if self.costs is not None:
             require(self.costs.shape == (n_outputs, n_outputs), "costs of the wrong shape")
             require(np.all(np.isfinite(self.costs) & (self.costs >= 0)), "a bad cost")
-        if "importances" in self.record:
-            require(self.record["importances"].shape == (len(self.schema.columns),), "importances of the wrong shape")
+        for name, shape in (_RECORD_SHAPES | {"importances": (len(self.schema.columns),)}).items():
+            if (found := self.record.get(name)) is not None:
+                wanted = [length if size is None else size for size, length in zip(shape, found.shape, strict=False)]
+                require(len(shape) == found.ndim and wanted == list(found.shape), f"{name} of the wrong shape")
         self.shape.validate(self.schema)
 
 
@@ -78,3 +88,8 @@ def _validate_schema(schema: Schema) -> None:
     for column in schema.columns:
         require(column.is_category == bool(column.levels), "levels that do not suit their column")
         require(len(column.code_of) == len(column.levels), "a level listed twice")
+        try:
+            for level in column.levels if column.storage != "text" else ():
+                _LEVEL_VALUE[column.storage](level)
+        except ValueError:
+            require(False, "levels that do not suit their column")
