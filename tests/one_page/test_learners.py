@@ -166,3 +166,20 @@ def test_a_damaged_curve_is_refused(learner):
         model.at_size(4)
     with pytest.raises(rw.ParameterError, match="size is 0"):
         model.at_size(0)
+
+
+@both
+@pytest.mark.parametrize("stress", ["costs", "class_weight", "sample_weight"])
+def test_heavy_rows_do_not_make_noise_look_like_signal(learner, stress):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 6))
+    y = (X[:, 0] > 1) ^ (rng.random(8000) < 0.1)
+    settings = {"costs": {"costs": {(True, False): 5}}, "class_weight": {"class_weight": {True: 5, False: 1}}}
+    weights = rng.integers(1, 9, size=8000) ** 2 if stress == "sample_weight" else None
+    assert size_of(learner(**settings.get(stress, {})).fit(X, y, weights)) <= 6
+
+
+@both
+def test_threads_that_share_the_search_leave_no_trace(learner):
+    X, y = mixed_table(0, 1500, n_classes=5)
+    assert learner(n_jobs=3).fit(X, y).describe() == learner(n_jobs=1).fit(X, y).describe()

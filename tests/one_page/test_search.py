@@ -86,6 +86,26 @@ def test_best_test_is_the_best_of_all_cuts_and_subsets(seed, criterion):
     assert found == pytest.approx(gain(side[sample.cells[:, column]] > 0))
 
 
+@pytest.mark.parametrize("n_rows", [50, 5000])
+@pytest.mark.parametrize("criterion", [GINI, ENTROPY])
+@pytest.mark.parametrize("columns", [range(19), [3, 4, 5], [18, 0, 7, 9, 2, 11, 12, 13, 1]])
+def test_each_ordered_column_gets_its_best_gain_among_three_classes(n_rows, criterion, columns):
+    sample = random_sample(0, 3, n_rows, n_columns=19)._replace(is_category=np.zeros(19, np.bool_))
+    impurity = gini if criterion == GINI else lambda counts: counts.sum() * entropy(counts)
+    work, columns = Work.for_sample(sample, 3), np.array(columns, dtype=np.int32)
+    work.labels[:], work.amounts[:] = sample.y, sample.weights
+
+    best_test(sample, sample.all_rows(), 3, columns, criterion, 0.0, work, work.sides[0])
+
+    for column in columns:
+        cuts = [
+            np.isin(sample.cells[:, column], range(first, stop)) for first in (0, 1) for stop in range(first + 1, 6)
+        ]
+        least = min(impurity(totals(sample, goes)) + impurity(totals(sample, ~goes)) for goes in cuts)
+        assert work.gains[column] == pytest.approx(impurity(totals(sample, slice(None))) - least)
+    assert not work.histogram.any()
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_each_step_reports_its_true_score_and_never_raises_it(seed):
     sample = random_sample(seed, 3)

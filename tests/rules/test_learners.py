@@ -12,10 +12,10 @@ from scipy.stats import power_divergence
 import rulewood as rw
 from benchmarks.accuracy import cross_validate
 from rulewood.learn.rules import description_length as dl
-from rulewood.learn.rules.cn2 import likelihood_ratio
 from rulewood.learn.rules.foil import foil_gain, grow
 from rulewood.learn.rules.histogram import Histogram, make_buckets
 from rulewood.learn.rules.row_sets import RowSets, draw, packed
+from rulewood.learn.rules.specialising import likelihood_ratio
 from rulewood.table.encoding import encode_training
 from tests.rules.printed import assert_same_predictions
 from tests.support import buys_computer, mixed_table
@@ -112,6 +112,23 @@ def test_pruning_and_revising_shorten_rippers_rules():
 def test_part_gives_wekas_rules():
     expected = [("age = 31..40", "yes", 4), ("student = no", "no", 5), ("otherwise", "yes", 5)]
     assert listed(rw.PARTClassifier().fit(*buys_computer())) == expected
+
+
+@pytest.mark.parametrize("learner", [rw.PARTClassifier, rw.C45RulesClassifier])
+def test_threads_that_share_a_search_leave_no_trace(learner, monkeypatch):
+    monkeypatch.setattr("rulewood.learn.rules.partial_tree._CELLS_A_THREAD", 1)
+    monkeypatch.setattr("rulewood.learn.rules.from_tree._ROWS_WORTH_SHARING", 1)
+    monkeypatch.setattr("rulewood.learn.rules.from_tree._PATHS_A_JOB", 5)
+    X, y = mixed_table(0, 2500)
+    assert learner(n_jobs=3).fit(X, y).describe() == learner(n_jobs=1).fit(X, y).describe()
+
+
+@pytest.mark.parametrize("settings", [{}, {"ordered": False}, {"criterion": "entropy"}])
+def test_cn2_finds_the_same_rules_from_counted_and_uncounted_rows(settings, monkeypatch):
+    X, y = mixed_table(1, 400, n_classes=5)
+    usual = rw.CN2Classifier(**settings).fit(X, y).describe()
+    monkeypatch.setattr("rulewood.learn.rules.cn2._Beam._histogram", lambda _, rows, parent: parent.of(rows))
+    assert rw.CN2Classifier(**settings).fit(X, y).describe() == usual
 
 
 def test_oner_gives_wekas_rules():

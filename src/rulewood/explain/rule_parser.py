@@ -1,10 +1,7 @@
 """Rules in the printed syntax, as a model. Printing a rule model and parsing the text changes no prediction."""
 
-import codecs
 import math
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +13,7 @@ from rulewood.models.model import Model
 from rulewood.models.ruleset import LEAST_VOTE, RuleSet
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import RuleSyntaxError, listing, notice, suggestion
-from rulewood.runtime.files import PathLike
+from rulewood.runtime.files import PathLike, read_text
 from rulewood.runtime.limits import MAX_CLASSES, MAX_DOCUMENT_BYTES, MAX_MODEL_BYTES
 from rulewood.table.schema import Label, Schema, level_text, match_names
 
@@ -25,17 +22,7 @@ _LARGEST_COUNT = 1e100
 
 
 def read_rule_file(path: PathLike) -> str:
-    """Line ends stay as they are, since a quoted level may hold one."""
-    with Path(path).open("rb") as file:
-        content = file.read(MAX_DOCUMENT_BYTES + 1)
-    name, is_wide = os.fspath(path), content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise RuleSyntaxError(f"{name} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a file of rules.")
-    try:
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise RuleSyntaxError(f"{name}, line {line}: this is not UTF-8 text. Save the rules as UTF-8.") from error
+    return read_text(path, MAX_DOCUMENT_BYTES, RuleSyntaxError)
 
 
 def parse_model(text: str, like: Any = None, source: str = "The rules") -> Model:

@@ -1,18 +1,17 @@
 """The rows that the search works on: binned, weighted, and laid out row by row."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs, Words
+from rulewood.runtime.hashing import row_keys
 from rulewood.table.binning import MAX_BINS, Binned, apply_bins, binned, find_bins
 from rulewood.table.dataset import Dataset
 
 FEW_ROWS = 6_000
 """A table with at most this many distinct rows is enlarged before the search."""
 _BINS_FOR_FEW_ROWS = 64
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Sample(NamedTuple):
@@ -48,8 +47,7 @@ def binned_table(data: Dataset, n_jobs: int | None) -> Binned:
     """Bins chosen on the distinct rows, so that a repeated row and a weighted one give the same."""
     if data.n_rows > 10 * FEW_ROWS:
         return binned(data, n_jobs)
-    cells = (np.where(np.isnan(cells), np.nan, cells + 0.0).view(np.uint64) for cells in data.values)
-    order, starts = _equal_rows(_hashed(np.full(data.n_rows, _SCRAMBLE), cells), data.y)
+    order, starts = _equal_rows(row_keys(data.values, data.n_rows), data.y)
     most_bins = MAX_BINS if len(starts) > FEW_ROWS else _BINS_FOR_FEW_ROWS
     bins = find_bins(data.values_of(order[starts]), data.schema.n_levels, n_jobs, most_bins)
     return Binned(bins, apply_bins(bins, data.values, n_jobs))
@@ -67,7 +65,7 @@ def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints, Floats]:
         if codes.min() < codes.max():
             first_of.setdefault((bool(table.bins.is_category[column]), codes.tobytes()), column)
     columns = np.array(list(first_of.values()), dtype=np.int32)
-    keys = _hashed(np.full(data.n_rows, _SCRAMBLE), (table.codes[column] for column in columns))
+    keys = row_keys((table.codes[column] for column in columns), data.n_rows)
     order, starts = _equal_rows(keys, data.y)
     rows, bins = order[starts], table.bins
     cells, weights = table.codes[columns].T.copy().take(rows, axis=0), np.add.reduceat(data.weights[order], starts)
@@ -75,17 +73,8 @@ def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints, Floats]:
     return sample, columns, keys[rows] / 2.0**64
 
 
-def _hashed(keys: Words, columns: Iterable[Any]) -> Words:
-    """Stir some columns into each row's 64-bit key, in place."""
-    for cells in columns:
-        keys ^= cells
-        keys ^= keys >> np.uint64(32)
-        keys *= _SCRAMBLE
-    return keys
-
-
 def _equal_rows(keys: Words, labels: Ints) -> tuple[Longs, Longs]:
     """The rows in order of a hash of key and class, and where each run of equal ones starts."""
-    keys = _hashed(keys.copy(), [labels.astype(np.uint64)])
+    keys = keys + row_keys([labels], len(labels), seed=1)
     order = np.argsort(keys)
     return order, np.flatnonzero(np.append(True, np.diff(keys[order]) != 0))

@@ -43,7 +43,9 @@ def pilot(problem: Problem, size_share: float, n_jobs: int | None, most_leaves: 
     sample, n_classes, least = problem.sample, problem.data.n_classes, problem.goal.test_price
     total = float(sample.weights.sum())
     held, grown_on = None, sample
-    if not problem.is_enlarged:  # Whole rows are held out, since a heavy one may be one observation that matters more.
+    if (
+        len(sample.n_bins) and not problem.is_enlarged
+    ):  # Whole rows are held out, since a heavy one may be one observation that matters more.
         is_held = problem.lots < _HELD_OUT
         held, grown_on = sample.with_rows(np.flatnonzero(is_held)), sample.with_rows(np.flatnonzero(~is_held))
     search, rows = Search(grown_on, n_classes), grown_on.all_rows()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +11,23 @@ import numpy as np
 from rulewood.learn.result import Learned
 from rulewood.learn.rules.covering import trimmed
 from rulewood.learn.rules.finish import counted_rules, with_importances
-from rulewood.learn.rules.row_sets import RowSets, weigh
+from rulewood.learn.rules.row_sets import RowSets, listed, weigh
 from rulewood.learn.rules.subset import THEORY_SHARE, Candidate, chosen_subset
 from rulewood.learn.trees.quinlan import c45_settings, c45_tree
 from rulewood.learn.trees.tree import Tree
-from rulewood.models.condition import Condition, merged
+from rulewood.models.condition import merged
+from rulewood.models.ruleset import Rule
 from rulewood.models.walk import LEAF
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Flags, Floats, Words
 from rulewood.runtime.kernel import inline, kernel
-from rulewood.runtime.threads import checkpoint
+from rulewood.runtime.threads import checkpoint, parallel_map
 from rulewood.table.dataset import Dataset
 from rulewood.table.sorting import NEW_VALUE
 
 _LEAST_LIFT = 0.95
+_PATHS_A_JOB = 128
+_ROWS_WORTH_SHARING = 30_000
 
 
 class TreeRuleSettings(NamedTuple):
@@ -44,11 +48,16 @@ class _Path(NamedTuple):
     room: Words
     """Three sets. The first ends as the rows that the kept conditions cover."""
 
+    @classmethod
+    def empty(cls, depth: int, n_words: int) -> "_Path":
+        rows, room = np.empty((depth, n_words), np.uint64), np.empty((3, n_words), np.uint64)
+        return cls(rows, np.empty(depth), np.empty(depth, np.bool_), room)
+
 
 def learn_tree_rules(data: Dataset, settings: TreeRuleSettings, n_jobs: int | None) -> Learned:
     tree = c45_tree(data, c45_settings(None, settings.min_leaf), confidence=settings.confidence, n_jobs=n_jobs)
     sets = RowSets(data)
-    candidates = list(_candidates(sets, tree, _condition_bits(data, tree, n_jobs), settings.max_conditions))
+    candidates = _candidates(sets, tree, settings.max_conditions, n_jobs)
     tree_errors = tree.leaf_errors(regression=False)[tree.split == LEAF].sum()
     chosen = chosen_subset(data, candidates, tree_errors)
     wider = {frozenset(rule.rule): rule for rule in (_widened(sets, candidate) for candidate in chosen)}
@@ -65,13 +74,14 @@ def _widened(sets: RowSets, candidate: Candidate) -> Candidate:
     The tree gives each level its own branch, so without this one rule would be repeated for each of them.
     """
     data, rule, positive = sets.data, list(candidate.rule), sets.classes[candidate.label]
+    checkpoint()
     confidence, bits, covered = candidate.confidence, candidate.bits, None
     for place, condition in enumerate(rule):
         column = data.schema.columns[condition.column]
         if not (column.is_category or column.has_gaps):
             continue
         others = sets.matching(rule[:place] + rule[place + 1 :])
-        rows, n_levels = sets.listed(others & ~sets.passing(condition, others)), len(column.levels)
+        rows, n_levels = listed(others & ~sets.passing(condition, others)), len(column.levels)
         cells = data.values[condition.column, rows]
         codes = np.where(np.isnan(cells), n_levels, cells if n_levels else 1).astype(np.intp)
         weights = np.bincount(codes, data.weights[rows], n_levels + 1)[: n_levels + 1]
@@ -86,7 +96,7 @@ def _widened(sets: RowSets, candidate: Candidate) -> Candidate:
             confidence = (right_weight + 1) / (right_weight + wrong_weight + 2)
     if covered is None:
         return candidate
-    return Candidate(tuple(rule), candidate.label, confidence, bits, sets.listed(covered))
+    return Candidate(tuple(rule), candidate.label, confidence, bits, listed(covered))
 
 
 def _condition_bits(data: Dataset, tree: Tree, n_jobs: int | None) -> dict[int, float]:
@@ -105,55 +115,57 @@ def _condition_bits(data: Dataset, tree: Tree, n_jobs: int | None) -> dict[int, 
     return bits
 
 
-def _branches(tree: Tree, data: Dataset) -> Iterator[tuple[int, int, Condition]]:
-    """Each node that training reached, depth first, with its depth and condition.
+def _paths(tree: Tree, data: Dataset) -> Iterator[tuple[int, Rule]]:
+    """The class of each node that training reached, depth first, and the conditions above it.
 
     The tree spreads a missing value over the branches. A condition takes it if most of it goes that way.
     """
     weights, splits, children = tree.totals.sum(axis=1).tolist(), tree.split.tolist(), tree.child.tolist()
-    pending: list[tuple[int, int, Condition | None]] = [(0, 0, None)]
+    labels, pending = tree.totals.argmax(axis=1).tolist(), list[tuple[int, Rule]]([(0, ())])
     while pending:
-        node, depth, condition = pending.pop()
-        if condition is not None:
-            yield node, depth, condition
-        for child, test in enumerate(
-            tree.splits.conditions(splits[node]) if splits[node] != LEAF else (), children[node]
-        ):
+        node, path = pending.pop()
+        if path:
+            yield labels[node], path
+        tests = tree.splits.conditions(splits[node]) if splits[node] != LEAF else ()
+        for child, test in enumerate(tests, children[node]):
             if weights[child] > 0:
                 takes_gaps = data.schema.columns[test.column].has_gaps and weights[child] > weights[node] / 2
-                pending.append((child, depth + 1, replace(test, or_missing=True) if takes_gaps else test))
+                pending.append((child, (*path, replace(test, or_missing=True) if takes_gaps else test)))
 
 
-def _candidates(sets: RowSets, tree: Tree, bits: dict[int, float], max_conditions: int | None) -> Iterator[Candidate]:
-    data, labels, branches = sets.data, tree.totals.argmax(axis=1).tolist(), list(_branches(tree, sets.data))
-    deepest, n_words = max((depth for _, depth, _ in branches), default=0), len(sets.everything)
-    path = _Path(
-        np.empty((deepest, n_words), np.uint64),
-        np.empty(deepest),
-        np.empty(deepest, np.bool_),
-        np.empty((3, n_words), np.uint64),
+def _candidates(sets: RowSets, tree: Tree, max_conditions: int | None, n_jobs: int | None) -> list[Candidate]:
+    """The distinct rules that the tree's paths simplify to."""
+    data, paths = sets.data, list(_paths(tree, sets.data))
+    bits, total, class_totals = (
+        _condition_bits(data, tree, n_jobs),
+        float(data.class_totals.sum()),
+        data.class_totals.tolist(),
     )
-    conditions: list[Condition] = []
-    seen, total, class_totals = set(), float(data.class_totals.sum()), data.class_totals.tolist()
-    with progress.task("Simplifying rules", len(branches)) as advance:
-        for node, depth, condition in branches:
+
+    def simplify(start: int) -> dict[object, Candidate]:
+        some, found = paths[start : start + _PATHS_A_JOB], dict[object, Candidate]()
+        room = _Path.empty(max(len(path) for _, path in some), len(sets.everything))
+        for place, (label, path) in enumerate(some):
             checkpoint()
-            advance(1)
-            label, conditions[depth - 1 :] = labels[node], [condition]
-            path.rows[depth - 1], path.bits[depth - 1] = (
-                sets.passing(condition, sets.everything),
-                bits[condition.column],
-            )
-            totals = class_totals[label], total - class_totals[label]
-            confidence, rule_bits = _generalise(
-                path, depth, sets.classes[label], totals, sets.uneven_weights, max_conditions or depth
-            )
-            if confidence < _LEAST_LIFT * totals[0] / total:
-                continue
-            rule = merged(test for test, keep in zip(conditions, path.kept.tolist(), strict=False) if keep)
-            if (key := (label, frozenset(rule))) not in seen:
-                seen.add(key)
-                yield Candidate(rule, label, confidence, rule_bits, sets.listed(path.room[0]))
+            for depth in range(len(path) - 1 if place else 0, len(path)):  # Those above are the last path's.
+                room.rows[depth], room.bits[depth] = (
+                    sets.passing(path[depth], sets.everything),
+                    bits[path[depth].column],
+                )
+            totals, most = (class_totals[label], total - class_totals[label]), max_conditions or len(path)
+            confidence, rule_bits = _generalise(room, len(path), sets.classes[label], totals, sets.uneven_weights, most)
+            if confidence >= _LEAST_LIFT * totals[0] / total:
+                rule = merged(compress(path, room.kept.tolist()))
+                if (key := (label, frozenset(rule))) not in found:
+                    found[key] = Candidate(rule, label, confidence, rule_bits, listed(room.room[0]))
+        advance(len(some))
+        return found
+
+    starts, distinct = range(0, len(paths), _PATHS_A_JOB), dict[object, Candidate]()
+    with progress.task("Simplifying rules", len(paths)) as advance:
+        for found in parallel_map(simplify, starts, n_jobs if data.n_rows > _ROWS_WORTH_SHARING else 1):
+            distinct |= {key: candidate for key, candidate in found.items() if key not in distinct}
+    return list(distinct.values())
 
 
 @inline

@@ -1,14 +1,15 @@
 """Class weights by level and by stretch of sorted values, kept up to date as a set of rows changes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulewood.learn.rules.row_sets import ONE, count_bits, holds_row, lowest_row
+from rulewood.learn.rules.row_sets import ONE, holds_row, lowest_row
 from rulewood.models.condition import Condition, is_missing
 from rulewood.runtime.arrays import Flags, Floats, Ints, Longs, Words
+from rulewood.runtime.instructions import count_bits, prefetch
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.cuts import cut_between
@@ -19,6 +20,7 @@ AT_MOST, ABOVE, EQUALS, DIFFERS, IS_MISSING = range(5)
 """The tests that a search can name."""
 _SLACK = 0.25
 _BATCH = 64
+_CELLS_AT_A_TIME = 1_000_000
 
 
 class Buckets(NamedTuple):
@@ -37,8 +39,8 @@ class Buckets(NamedTuple):
     """Where each stretch ends in ``order``; 0 for a missing-value bucket."""
     is_mixed: Flags
     """Whether a stretch holds more than one value."""
-    of_row: Ints
-    """Shape (n_rows, n_slots)."""
+    of_row: NDArray[Any]
+    """Shape (n_rows, n_slots), in 16 bits if that is enough."""
 
 
 def make_buckets(data: Dataset, n_stretches: int, n_jobs: int | None) -> Buckets:
@@ -55,19 +57,29 @@ def _make_buckets(data: Dataset, n_stretches: int, n_jobs: int | None) -> Bucket
     sorted_slot = np.where(n_levels > 0, -1, np.cumsum(n_levels == 0) - 1).astype(np.int32)
     ends = np.zeros((len(ordered.columns), min(2 * n_stretches + 2, data.n_rows) + 1), dtype=np.int32)
     mixed, sizes = np.zeros(ends.shape, dtype=np.bool_), n_levels + 1
-    _cut_stretches(ordered.order, ordered.n_known, n_stretches, ends, mixed)
+    grain = _CELLS_AT_A_TIME // data.n_rows
+
+    def cut(start: int, stop: int) -> None:
+        some = slice(start, stop)
+        _cut_stretches(ordered.order[some], ordered.n_known[some], n_stretches, ends[some], mixed[some])
+
+    parallel_ranges(cut, len(ends), grain, n_jobs)
     used = (ends > 0) | (np.arange(ends.shape[1]) == 0)
     sizes[n_levels == 0] = used.sum(axis=1)
     is_stretch = np.repeat(n_levels == 0, sizes)
     end, is_mixed = np.zeros(len(is_stretch), dtype=np.int32), np.zeros(len(is_stretch), dtype=np.bool_)
     end[is_stretch], is_mixed[is_stretch] = ends[used], mixed[used]
     first = np.append(0, np.cumsum(sizes)).astype(np.int32)
-    by_column = np.empty((len(columns), data.n_rows), dtype=np.int32)
+    by_column = np.empty((len(columns), data.n_rows), dtype=np.uint16 if first[-1] <= 2**16 else np.int32)
     buckets = Buckets(columns, first, sorted_slot, ordered.order, end, is_mixed, by_column)
-    parallel_ranges(
-        lambda *slots: _place_rows(buckets, data.values, *slots), len(columns), 10**6 // data.n_rows, n_jobs
-    )
-    return buckets._replace(of_row=np.ascontiguousarray(by_column.T))
+    parallel_ranges(lambda *slots: _place_rows(buckets, data.values, *slots), len(columns), grain, n_jobs)
+    of_row = np.empty_like(by_column, shape=by_column.shape[::-1])
+
+    def turn(start: int, stop: int) -> None:
+        of_row[start:stop] = by_column[:, start:stop].T
+
+    parallel_ranges(turn, data.n_rows, _CELLS_AT_A_TIME // (len(columns) + 1), n_jobs)
+    return buckets._replace(of_row=of_row)
 
 
 @kernel
@@ -119,7 +131,7 @@ class Histogram:
 
     def of(self, rows: Words) -> "Histogram":
         """The histogram of other rows: counted afresh, or from this one and the difference if that is less work."""
-        counts, batch = np.empty_like(self.counts), np.empty((2, _BATCH + 64), dtype=np.int64)
+        counts, batch = np.empty_like(self.counts), np.empty(_BATCH + 64, dtype=np.int64)
         _recount(self.buckets.of_row, self.labels, self.weights, self.rows, self.counts, rows, counts, batch)
         return Histogram(self.buckets, self.labels, self.weights, rows, counts)
 
@@ -137,7 +149,7 @@ class Histogram:
 
 @kernel
 def _recount(
-    of_row: Ints,
+    of_row: NDArray[Any],
     labels: Ints,
     weights: Floats,
     old_rows: Words,
@@ -151,26 +163,25 @@ def _recount(
         n_rows += count_bits(rows[place])
         n_changed += count_bits(rows[place] ^ old_rows[place])
     afresh, n_labels, n_slots, size = n_rows <= n_changed, counts.shape[1], of_row.shape[1], 0
-    cells, old_cells = counts.reshape(-1), old_counts.reshape(-1)
+    cells, old_cells, buckets = counts.reshape(-1), old_counts.reshape(-1), of_row.reshape(-1)
     for cell in range(cells.size):
         cells[cell] = 0.0 if afresh else old_cells[cell]
     for place in range(rows.size if n_slots else 0):
         word = rows[place] if afresh else rows[place] ^ old_rows[place]
         while word:
-            batch[0, size], size, word = lowest_row(place, word), size + 1, word & (word - ONE)
+            batch[size] = row = lowest_row(place, word)
+            prefetch(buckets, row * n_slots)
+            prefetch(buckets, (row + 1) * n_slots - 1)
+            prefetch(labels, row)
+            prefetch(weights, row)
+            size, word = size + 1, word & (word - ONE)
         if size < _BATCH and place < rows.size - 1:
             continue
-        for entry in range(size):  # Only to touch each row's cache lines, so that the waits for them overlap.
-            row = batch[0, entry]
-            touched = labels[row] + of_row[row, n_slots - 1] + int(weights[row])
-            for slot in range(0, n_slots, 16):
-                touched += of_row[row, slot]
-            batch[1, entry] = touched
         for entry in range(size):
-            row = batch[0, entry]
-            weight, label = weights[row] * (2 * holds_row(rows, row) - 1), labels[row]
+            row = batch[entry]
+            weight, mine, own = weights[row] * (2 * holds_row(rows, row) - 1), cells[labels[row] :], of_row[row]
             for slot in range(n_slots):
-                cells[of_row[row, slot] * n_labels + label] += weight
+                mine[own[slot] * n_labels] += weight
         size = 0
 
 

@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from rulewood.models.condition import Condition
 from rulewood.models.matching import closed_range
 from rulewood.runtime.arrays import Flags, Floats, Ints, Words
+from rulewood.runtime.instructions import count_bits, lowest_bit
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.table.dataset import Dataset
 
 ONE = np.uint64(1)
+_FEW_IN_A_WORD = 4
 
 
 class RowSets:
@@ -61,13 +62,14 @@ class RowSets:
         return weigh(rows, positive, self.uneven_weights)
 
     def class_totals(self, rows: Words) -> Floats:
-        listed = self.listed(rows)
-        return np.bincount(self.data.y[listed], self.weights[listed], self.data.n_classes).astype(np.float64)
+        some = listed(rows)
+        return np.bincount(self.data.y[some], self.weights[some], self.data.n_classes).astype(np.float64)
 
-    def listed(self, rows: Words) -> Ints:
-        out = np.empty(n_rows_in(rows), dtype=np.int32)
-        _list_rows(rows, out)
-        return out
+
+def listed(rows: Words) -> Ints:
+    out = np.empty(n_rows_in(rows), dtype=np.int32)
+    _list_rows(rows, out)
+    return out
 
 
 def packed(flags: Flags) -> Words:
@@ -77,18 +79,9 @@ def packed(flags: Flags) -> Words:
 
 
 @inline
-def count_bits(word: np.uint64) -> int:
-    """The compiler knows this idiom, and uses the processor's own instruction."""
-    word = word - (word >> ONE & np.uint64(0x5555555555555555))
-    word = (word & np.uint64(0x3333333333333333)) + (word >> np.uint64(2) & np.uint64(0x3333333333333333))
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int(np.int64(word * np.uint64(0x0101010101010101) >> np.uint64(56)))
-
-
-@inline
 def lowest_row(place: int, word: np.uint64) -> int:
     """The first row in a set's word number ``place``."""
-    return place * 64 + int(np.int64(trailing_zeros(word)))
+    return place * 64 + lowest_bit(word)
 
 
 @inline
@@ -126,20 +119,20 @@ def weigh(rows: Words, positive: Words, uneven_weights: Floats) -> tuple[float, 
 @kernel
 def _fill_within(cells: Floats, low: float, high: float, among: Words, out: Words) -> None:
     for place in range(among.size):
-        word, first = np.uint64(0), place * 64
-        if first + 64 > cells.size:
-            word = _within(cells, first, cells.size - first, low, high)
-        elif among[place]:
-            word = _within(cells, first, 64, low, high)  # With a constant length, this is vectorised.
+        word, rest, first = np.uint64(0), among[place], place * 64
+        if count_bits(rest) > _FEW_IN_A_WORD and first + 64 <= cells.size:
+            for bit in range(64):  # With a constant length, this is vectorised.
+                word |= _within(cells[first + bit], low, high) << np.uint64(bit)
+        else:
+            while rest:
+                word |= _within(cells[lowest_row(place, rest)], low, high) << np.uint64(lowest_bit(rest))
+                rest &= rest - ONE
         out[place] = word & among[place]
 
 
 @inline
-def _within(cells: Floats, first: int, size: int, low: float, high: float) -> np.uint64:
-    word = np.uint64(0)
-    for bit in range(size):
-        word |= np.uint64((cells[first + bit] >= low) & (cells[first + bit] <= high)) << np.uint64(bit)
-    return word
+def _within(cell: float, low: float, high: float) -> np.uint64:
+    return np.uint64((cell >= low) & (cell <= high))
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulewood.models.ruleset import Rule
 from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
+from rulewood.runtime.instructions import choose
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import checkpoint
 from rulewood.table.dataset import Dataset
@@ -14,6 +15,9 @@ from rulewood.table.dataset import Dataset
 THEORY_SHARE = 0.23
 """Rules are charged only this part of their bits, since many different ones say the same thing."""
 _VOTE_UNITS = 1000
+_ROWS_A_SLICE = 10_000_000
+_FORCED = 0.0
+"""As the price of a rule's bits: switch it whatever that costs."""
 
 
 class Candidate(NamedTuple):
@@ -36,7 +40,9 @@ class _Election(NamedTuple):
     error_bits: Floats
     """What each row costs when it is wrong or uncovered."""
     votes: Ints
-    """Shape (n_rows, n_classes), from the chosen rules."""
+    """Shape (n_classes, n_rows), from the chosen rules."""
+    own: Ints
+    """Each row's votes for its own class."""
     rival: Ints
     """Each row's most votes for a class other than its own."""
 
@@ -60,36 +66,47 @@ def chosen_subset(
         np.zeros(len(candidates), dtype=np.bool_),
         data.y,
         data.weights * math.log2((1 - rate) / rate * (n_classes - 1)),
-        np.zeros((data.n_rows, data.n_classes), dtype=np.int32),
-        np.zeros(data.n_rows, dtype=np.int32),
+        np.zeros((data.n_classes, data.n_rows), dtype=np.int32),
+        *np.zeros((2, data.n_rows), dtype=np.int32),
     )
     surest_first = np.argsort(-np.array(confidences), kind="stable")
     surest_last = surest_first[::-1].copy()
-    for rule in range(n_starting):
-        _switch(election, rule)
+    _improve(election, np.arange(n_starting), _FORCED)
     for dearness in () if n_starting else (16.0, 8.0, 4.0, 2.0):  # So that wide rules get in before their fragments.
         _improve(election, surest_first, dearness)
     while _improve(election, surest_last, 1.0) + _improve(election, surest_first, 1.0):
-        checkpoint()
+        pass
     return [candidate for candidate, chosen in zip(candidates, election.chosen, strict=True) if chosen]
 
 
-@kernel
 def _improve(election: _Election, order: Longs, dearness: float) -> int:
     """Switch each rule in turn if that saves bits, with its own bits at this price. Returns how many were switched."""
+    reached, n_switched = np.cumsum(np.diff(election.start)[order]) // _ROWS_A_SLICE, 0
+    for some in np.split(order, np.flatnonzero(np.diff(reached)) + 1):
+        checkpoint()
+        n_switched += _improve_some(election, some, dearness)
+    return n_switched
+
+
+@kernel
+def _improve_some(election: _Election, order: Longs, dearness: float) -> int:
     n_chosen, n_switched, bits = 0, 0, 0.0
     for rule in range(election.chosen.size):
         n_chosen, bits = n_chosen + election.chosen[rule], bits + election.rule_bits[rule] * election.chosen[rule]
     for rule in order:
-        sign = -1 if election.chosen[rule] else 1
-        new_bits = bits + sign * election.rule_bits[rule]
-        change = _theory_bits(new_bits, n_chosen + sign) - _theory_bits(bits, n_chosen)
-        # A tie goes to the smaller set.
-        if change * dearness + _error_change(election, rule, sign * election.rule_vote[rule]) < (
-            -1e-6 if sign > 0 else 1e-9
-        ):
-            _switch(election, rule)
-            n_chosen, n_switched, bits = n_chosen + sign, n_switched + 1, new_bits
+        sign, rows = -1 if election.chosen[rule] else 1, election.rows[election.start[rule] : election.start[rule + 1]]
+        new_bits, label, vote = (
+            bits + sign * election.rule_bits[rule],
+            election.rule_label[rule],
+            election.rule_vote[rule],
+        )
+        change = (_theory_bits(new_bits, n_chosen + sign) - _theory_bits(bits, n_chosen)) * dearness
+        change += (
+            _cost_of_taking(election, rows, label, vote) if sign > 0 else _cost_of_leaving(election, rows, label, vote)
+        )
+        if dearness == _FORCED or change < (-1e-6 if sign > 0 else 1e-9):  # A tie goes to the smaller set.
+            _add_votes(election, rows, label, sign * vote)
+            election.chosen[rule], n_chosen, n_switched, bits = sign > 0, n_chosen + sign, n_switched + 1, new_bits
     return n_switched
 
 
@@ -100,38 +117,43 @@ def _theory_bits(bits: float, n_rules: int) -> float:
 
 
 @inline
-def _rival_after(election: _Election, row: int, label: int, change: int) -> int:
-    """A row's ``rival``, if the votes for a class other than its own changed by this much."""
-    votes, rival = election.votes[row, label] + change, int(election.rival[row])
-    if change > 0 or votes - change < rival:
-        return max(votes, rival)
-    for other in range(election.votes.shape[1]):
-        if other != label and other != election.labels[row]:
-            votes = max(votes, election.votes[row, other])
-    return votes
-
-
-@kernel
-def _error_change(election: _Election, rule: int, change: int) -> float:
-    label, bits = election.rule_label[rule], 0.0
-    for place in range(election.start[rule], election.start[rule + 1]):
-        row = election.rows[place]
-        own, rival = election.votes[row, election.labels[row]], election.rival[row]
-        if election.labels[row] == label:
-            bits += election.error_bits[row] * (int(own > rival) - int(own + change > rival))
-        elif own:
-            bits += election.error_bits[row] * (
-                int(own > rival) - int(own > _rival_after(election, row, label, change))
-            )
+def _cost_of_taking(election: _Election, rows: Ints, label: int, vote: int) -> float:
+    """The change in the bits for errors, if these rows got this vote."""
+    votes, bits = election.votes[label], 0.0
+    for row in rows:
+        own, rival, after = election.own[row], election.rival[row], votes[row] + vote
+        is_right = choose(election.labels[row] == label, after > rival, (own > rival) & (own > after))
+        bits += election.error_bits[row] * (int(own > rival) - int(is_right))
     return bits
 
 
-@kernel
-def _switch(election: _Election, rule: int) -> None:
-    label, change = election.rule_label[rule], election.rule_vote[rule] * (-1 if election.chosen[rule] else 1)
-    election.chosen[rule] = not election.chosen[rule]
-    for place in range(election.start[rule], election.start[rule + 1]):
-        row = election.rows[place]
-        if election.labels[row] != label:
+@inline
+def _cost_of_leaving(election: _Election, rows: Ints, label: int, vote: int) -> float:
+    bits = 0.0
+    for row in rows:
+        own, rival, is_own = election.own[row], election.rival[row], election.labels[row] == label
+        bits += election.error_bits[row] * (is_own & (own > rival) & (own - vote <= rival))
+        if (not is_own) & (own > 0) & (own <= rival) & (own > rival - vote):
+            bits -= election.error_bits[row] * (own > _rival_after(election, row, label, -vote))
+    return bits
+
+
+@inline
+def _rival_after(election: _Election, row: int, label: int, change: int) -> int:
+    """A row's ``rival``, if the votes for a class other than its own changed by this much."""
+    votes, rival = election.votes[label, row] + change, int(election.rival[row])
+    if change > 0 or votes - change < rival:
+        return max(votes, rival)
+    for other in range(len(election.votes)):
+        votes = max(votes, election.votes[other, row] * ((other != label) & (other != election.labels[row])))
+    return votes
+
+
+@inline
+def _add_votes(election: _Election, rows: Ints, label: int, change: int) -> None:
+    for row in rows:
+        if election.labels[row] == label:
+            election.own[row] += change
+        else:
             election.rival[row] = _rival_after(election, row, label, change)
-        election.votes[row, label] += change
+        election.votes[label, row] += change
