@@ -1,7 +1,7 @@
 """python -m benchmarks.cluster JOB...: Dask with two workers of one thread and 2 GB, against Spark and XGBoost.
 
 Peers: pip install pyspark (with Java 17) and xgboost-cpu.
-Jobs: write (the table, first), scale, predict, spark, xgboost, bytes, accuracy, shapes, command. Linux only.
+Jobs: write (the table, first), scale, predict, spark, xgboost, bytes, equal, accuracy, shapes, command. Linux only.
 Each time runs from the Parquet files to the model, after the same fit on a small table has started
 every library.
 """
@@ -12,8 +12,10 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -30,6 +32,7 @@ DEPTH, N_TREES = 10, 10
 TREE = rw.CARTClassifier(max_depth=DEPTH, prune=False)
 FOREST = rw.RandomForestClassifier(n_estimators=N_TREES, max_depth=DEPTH, max_features=5)
 BOOSTING = rw.GradientBoostingClassifier(n_estimators=20)
+SHALLOW = rw.CARTClassifier(max_depth=3)
 AT_SCALE = {"naive-bayes": rw.NaiveBayesClassifier(), "tree": TREE, "boosting": BOOSTING}
 
 
@@ -177,9 +180,12 @@ def bytes_by_level(options) -> None:
 
 def accuracy(options) -> None:
     estimators = {
-        "forest": rw.RandomForestClassifier(n_estimators=50, max_depth=12),
-        "gradient boosting": rw.GradientBoostingClassifier(n_estimators=50),
-        "AdaBoost": rw.AdaBoostClassifier(estimator=rw.CARTClassifier(max_depth=3), n_estimators=30),
+        "forest, 50 trees of depth 8": rw.RandomForestClassifier(n_estimators=50, max_depth=8),
+        "forest, default": rw.RandomForestClassifier(),
+        "gradient boosting, 50 rounds": rw.GradientBoostingClassifier(n_estimators=50),
+        "gradient boosting, default": rw.GradientBoostingClassifier(),
+        "AdaBoost, 30 trees of depth 3": rw.AdaBoostClassifier(estimator=SHALLOW, n_estimators=30),
+        "AdaBoost, 30 default trees": rw.AdaBoostClassifier(n_estimators=30),
     }
     with cluster():
         for name in ("dense", "flights"):
@@ -192,6 +198,22 @@ def accuracy(options) -> None:
                 print(
                     f"| {name} | {title} | {local:.4f} | {distributed:.4f} | {distributed - local:+.4f} |", flush=True
                 )
+
+
+def equal(options) -> None:
+    """Sorted by class, with an empty partition, and a class and a level that only the last has. Bins lose nothing."""
+    bayes = rw.NaiveBayesClassifier(), rw.TANClassifier(), rw.AODEClassifier(), rw.KDBClassifier()
+    with cluster():
+        for n_rows, estimators in {150_000: bayes, 600_000: (TREE, rw.CARTClassifier(), rw.ID3Classifier())}.items():
+            table = rows(0, n_rows).to_pandas().sort_values("y", ignore_index=True)
+            X, y = table.drop(columns="y") // 50, table["y"].mask(table.index >= n_rows - 900, 2)
+            X["x9"] = ("level " + (X["x9"] // 10).astype(str)).mask(table.index >= n_rows - 500, "rare")
+            ends = [0, n_rows // 7, n_rows // 7, n_rows // 2, n_rows - 1000, n_rows]
+            frame = dd.from_delayed([dask.delayed(X.assign(y=y)[start:stop]) for start, stop in pairwise(ends)])
+            for estimator in estimators:
+                local, distributed = clone(estimator).fit(X, y), clone(estimator).fit(frame, "y")
+                gap = np.abs(local.predict_proba(X) - distributed.predict_proba(X)).max()
+                print(f"| {estimator} | {n_rows:,} | {local.describe() == distributed.describe()} | {gap:.0e} |")
 
 
 def _shaped(kind: str, n_rows: int):
@@ -260,7 +282,7 @@ def command(options) -> None:
         print(f"| {words} | {time.perf_counter() - began:.1f} s |", flush=True)
 
 
-JOBS = {job.__name__: job for job in (write, scale, predict, spark, xgboost, accuracy, shapes, command)} | {
+JOBS = {job.__name__: job for job in (write, scale, predict, spark, xgboost, equal, accuracy, shapes, command)} | {
     "bytes": bytes_by_level
 }
 
