@@ -101,7 +101,9 @@ def test_each_ordered_column_gets_its_best_gain_among_three_classes(n_rows, crit
         cuts = [
             np.isin(sample.cells[:, column], range(first, stop)) for first in (0, 1) for stop in range(first + 1, 6)
         ]
-        least = min(impurity(totals(sample, goes)) + impurity(totals(sample, ~goes)) for goes in cuts)
+        least = min(
+            impurity(totals(sample, goes)) + impurity(totals(sample, ~goes)) for goes in cuts if 0 < goes.sum() < n_rows
+        )
         assert work.gains[column] == pytest.approx(impurity(totals(sample, slice(None))) - least)
     assert not work.histogram.any()
 

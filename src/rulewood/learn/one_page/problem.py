@@ -8,7 +8,7 @@ from rulewood.learn.one_page import teacher
 from rulewood.learn.one_page.draft import Goal
 from rulewood.learn.one_page.sample import FEW_ROWS, Sample, binned_table, distinct_rows
 from rulewood.learn.one_page.search import Search
-from rulewood.runtime.arrays import Floats, Ints
+from rulewood.runtime.arrays import Floats, Ints, Longs
 from rulewood.table.binning import Binned
 from rulewood.table.dataset import Dataset
 
@@ -36,6 +36,10 @@ class Problem(NamedTuple):
 
     def with_columns(self, columns: Ints) -> "Problem":
         return self._replace(columns=self.columns[columns], sample=self.sample.with_columns(columns))
+
+    def weights_of(self, rows: Ints | Longs) -> Floats:
+        """Of rows of the table, on the sample's scale."""
+        return self.data.weights[rows] * self.scale[self.data.y[rows]]
 
     def priced(self, price: float) -> Goal:
         level_price = _LEVEL_NOISE * self.goal.test_price + _LEVEL_READING * price

@@ -51,13 +51,13 @@ class RuleWriter:
 
     def _fitted_to_rows(self, state: Counted) -> list[Rule]:
         problem, data, rules, conjunctions = self.problem, self.data, state.rules.copy(), []
-        codes, losses = problem.table.codes[problem.columns], state.losses * problem.scale
+        codes, losses = problem.table.codes[problem.columns], state.losses
         matches, gone = matches_of(rules, codes), np.zeros(data.n_rows, dtype=np.uint8)
         room = np.empty((2, data.n_rows), dtype=np.int32)
 
         def savings(rule: int, rows: Ints) -> Floats:
             fallback, labels = first_matches(matches, rows, rule + 1), data.y[rows]
-            return (losses[fallback, labels] - losses[rule, labels]) * data.weights[rows]
+            return losses[fallback, labels] - losses[rule, labels]
 
         for rule in range(rules.n_rules - 1):
             checkpoint()
@@ -84,7 +84,9 @@ class RuleWriter:
         if not self.problem.table.bins.is_category[column] and 0 < np.count_nonzero(is_high) < len(rows):
             sign = -1 if passes[1] else 1
             cells = self.data.values[column].take(rows)
-            threshold = real_threshold(cells, codes, is_high, lambda near: sign * savings(rows[near]))
+            threshold = real_threshold(
+                cells, codes, is_high, lambda near: (sign * savings(rows[near]), self.problem.weights_of(rows[near]))
+            )
         return self._condition(place, passes, threshold)
 
     def _condition(self, place: int, passes: Bytes, threshold: float | None = None) -> Condition:

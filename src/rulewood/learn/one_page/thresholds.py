@@ -8,6 +8,9 @@ import numpy as np
 from rulewood.runtime.arrays import Bytes, Flags, Floats
 from rulewood.table.cuts import cut_between
 
+Leans = tuple[Floats, Floats]
+"""What each unit of some rows' weight would lose by lying below a threshold, not above; and those weights."""
+
 _SLACK = 0.4
 _LEEWAY = 0.5
 
@@ -22,30 +25,28 @@ def _n_digits(number: float) -> int:
     return len(Decimal(repr(number)).normalize().as_tuple().digits)
 
 
-def real_threshold(cells: Floats, codes: Bytes, is_high: Flags, leans_of: Callable[[Flags], Floats]) -> float:
-    """A threshold for the known cells that a test decides, of which some are on each side of it.
-
-    ``leans_of`` gives what the chosen rows would each lose by lying below the threshold, not above.
-    """
+def real_threshold(cells: Floats, codes: Bytes, is_high: Flags, leans_of: Callable[[Flags], Leans]) -> float:
+    """A threshold for the known cells that a test decides, of which some are on each side of it."""
     below, above = np.where(is_high, -np.inf, cells).max(), np.where(is_high, cells, np.inf).min()
     near = (codes == codes[(cells == below).argmax()]) | (codes == codes[(cells == above).argmax()])
     values = cells[near]
     if values.min() == below and values.max() == above:
         return _round_cut(below, above)
-    return _placed(values, leans_of(near), below)
+    return _placed(values, *leans_of(near), below)
 
 
-def _placed(values: Floats, leans: Floats, low: float) -> float:
+def _placed(values: Floats, leans: Floats, weights: Floats, low: float) -> float:
     """Move the cut above ``low`` to a place that is clearly better, then to the shortest number about as good.
 
     If no row is on its wrong side, the second step moves no row that cares.
     """
     distinct, places = np.unique(values, return_inverse=True)
-    regrets, noise = (np.cumsum(np.bincount(places, amounts))[:-1] for amounts in (leans, leans**2))
-    cut, best = int(np.searchsorted(distinct, low)), int(regrets.argmin())
-    if regrets[cut] - regrets[best] > 0.99 * abs(noise[cut] - noise[best]) ** 0.5:
+    squares = weights * leans**2
+    regrets, noise = (np.bincount(places, amounts).cumsum()[:-1] for amounts in (weights * leans, squares))
+    cut, best = int(np.searchsorted(distinct, low)), int(regrets.round(9).argmin())
+    if regrets[cut] - regrets[best] > 0.99 * abs(noise[cut] - noise[best]) ** 0.5 + 1e-9:
         cut = best
-    astray = leans[(leans > 0) == (places <= cut)]
-    worse = np.flatnonzero(regrets > regrets[cut] + _LEEWAY * np.sqrt(astray @ astray))
+    astray = squares[(leans > 0) == (places <= cut)].sum()
+    worse = np.flatnonzero(regrets > regrets[cut] + _LEEWAY * astray**0.5 + 1e-9)
     first, stop = worse[worse < cut].max(initial=-1) + 1, worse[worse > cut].min(initial=len(regrets))
     return _round_cut(distinct[first], distinct[stop])

@@ -7,7 +7,7 @@ from rulewood.learn.one_page.draft import Draft
 from rulewood.learn.one_page.problem import Problem, pose
 from rulewood.learn.one_page.pruning import node_losses, opening_order
 from rulewood.learn.one_page.routing import COLUMN, SIZE, descend, new_block
-from rulewood.learn.one_page.thresholds import real_threshold
+from rulewood.learn.one_page.thresholds import Leans, real_threshold
 from rulewood.learn.one_page.tree_search import best_tree, pilot
 from rulewood.learn.result import Learned
 from rulewood.runtime.arrays import Flags, Floats, Longs
@@ -51,7 +51,7 @@ class _Builder:
 
     def __init__(self, problem: Problem, tree: Draft) -> None:
         self.problem, self.data, self.tree = problem, problem.data, tree
-        self.losses = node_losses(tree, problem.goal)[1] * problem.scale
+        self.losses = node_losses(tree, problem.goal)[1]
         self.waiting = {0: (0, np.arange(self.data.n_rows))}  # For a node of the draft: its new number and its rows.
         totals = self.data.class_totals
         self.counts, self.shares = [totals], [totals / totals.sum()]
@@ -90,13 +90,13 @@ class _Builder:
         self.tests.append((column, threshold, int(missing)))
         self.levels.append((bins.limits[column, 1:n_listed], side[1:n_listed]))
 
-    def _leans(self, rows: Longs, children: list[int]) -> Floats:
+    def _leans(self, rows: Longs, children: list[int]) -> Leans:
         table = np.ascontiguousarray(self.problem.table.codes[self.problem.columns, rows[:, None]])
         places, leaves = np.arange(len(rows), dtype=np.int32), np.empty((2, len(rows)), dtype=np.int32)
         for child, reached in zip(children, leaves, strict=True):
             descend(self.tree.nodes, self.tree.sides, child, table, places, reached, new_block())
         low, high = self.losses[leaves, self.data.y[rows]]
-        return (low - high) * self.data.weights[rows]
+        return low - high, self.problem.weights_of(rows)
 
     def finished(self) -> NestedTrees:
         column, threshold, missing = np.array(self.tests, dtype=np.float64).reshape(-1, 3).T

@@ -9,15 +9,17 @@ import numpy as np
 
 from rulewood.learn.trees.gain_splits import measure_gain
 from rulewood.learn.trees.partition import part_line
-from rulewood.learn.trees.state import ROW, Arena, Settings, Table, Work, new_work
+from rulewood.learn.trees.state import N_FRAMES, ROW, Arena, Sapling, Settings, Table, Work, new_work
 from rulewood.runtime.arrays import Longs
 from rulewood.runtime.crew import await_own_task, await_tasks, finish_task, post_tasks, take_task
 from rulewood.runtime.instructions import keep_apart
 from rulewood.runtime.kernel import inline, kernel
 
-REFILL, MEASURE, DIVIDE = range(3)
+REFILL, MEASURE, DIVIDE, NOTHING = range(4)
+JOB = np.dtype([(name, "i8") for name in ("kind", "node", "start", "stop", "width", "child", "n_done", "n_now")])
+"""A pass over a stretch of the arena. ``n_done`` columns are finished, and the threads are to do the next ``n_now``."""
+CELLS_A_SLICE = 5_000_000
 _CELLS_WORTH_SHARING = 4_000
-_TASKS_BETWEEN_CHECKPOINTS = 100
 
 
 class Room(NamedTuple):
@@ -28,9 +30,8 @@ class Room(NamedTuple):
     source: Longs
     """The lines of the rows that are waiting. The arena gets a copy, since growing a tree reorders it."""
     arena: Arena
-    frames: Any
-    job: Longs
-    """Its kind, start and stop, then two more numbers: a tally's width, or the range of the children's frames."""
+    sapling: Sapling
+    job: Any
     board: Longs
     n_tasks: int
 
@@ -43,12 +44,13 @@ def helpers_work(table: Table, work: Work) -> Work:
     return new_work(table)._replace(**shared, **padded)
 
 
-@kernel
-def share(room: Room, work: Work, kind: int, start: int, stop: int, first: int, last: int) -> None:
-    keep_apart()
+@inline
+def share(room: Room, work: Work) -> int:
+    """Do the job for some more columns, and return how many cells that was."""
     job = room.job
-    job[0], job[1], job[2], job[3], job[4] = kind, start, stop, first, last
-    is_shared = room.n_tasks > 1 and (stop - start) * room.table.columns.size >= _CELLS_WORTH_SHARING
+    n_rows = job.stop - job.start
+    job.n_now = min(room.table.columns.size - job.n_done, room.n_tasks * (1 + CELLS_A_SLICE // n_rows))
+    is_shared = room.n_tasks > 1 and n_rows * job.n_now >= _CELLS_WORTH_SHARING
     if is_shared:
         post_tasks(room.board)
     for task in range(room.n_tasks):
@@ -56,29 +58,34 @@ def share(room: Room, work: Work, kind: int, start: int, stop: int, first: int, 
             _do(room, work, task)
             finish_task(room.board, task)
     await_tasks(room.board)
+    job.n_done += job.n_now
+    return int(n_rows * job.n_now)
 
 
 @kernel
 def serve(room: Room, work: Work, task: int) -> bool:
-    for _ in range(_TASKS_BETWEEN_CHECKPOINTS):
+    spent = 0
+    while spent < CELLS_A_SLICE:
         if not await_own_task(room.board, task):
             return False
+        spent += (room.job.stop - room.job.start) * room.job.n_now
         _do(room, work, task)
         finish_task(room.board, task)
     return True
 
 
-@inline
+@kernel
 def _do(room: Room, work: Work, task: int) -> None:
+    keep_apart()
     job, table, lines = room.job, room.table, room.arena.lines
-    kind, start, stop = job[0], job[1], job[2]
-    for place in range(task, table.columns.size, room.n_tasks):
+    kind, start, stop = job.kind, job.start, job.stop
+    for place in range(job.n_done + task, job.n_done + job.n_now, room.n_tasks):
         column = table.columns[place]
         line = table.line_of[column]
         if kind == MEASURE:
-            measure_gain(table, room.settings, room.arena, start, stop, work, column, job[3])
+            measure_gain(table, room.settings, room.arena, start, stop, work, column, job.width)
         elif line >= 0 and kind == DIVIDE:
-            part_line(lines[line], start, stop, room.frames[job[3] : job[4]], work)
+            part_line(lines[line], start, stop, room.sapling.frames[job.child : room.sapling.used[N_FRAMES]], work)
         elif line >= 0:
             _close_up(room.source[line, :stop], work.move, lines[line])
 

@@ -5,7 +5,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rulewood.learn.rules.line_passes import DIVIDE, MEASURE, REFILL, Room, helpers_work, serve, share
+from rulewood.learn.rules.line_passes import (
+    CELLS_A_SLICE,
+    DIVIDE,
+    JOB,
+    MEASURE,
+    NOTHING,
+    REFILL,
+    Room,
+    helpers_work,
+    serve,
+    share,
+)
 from rulewood.learn.rules.row_sets import holds_row, n_rows_in
 from rulewood.learn.trees.gain_splits import SMALL, best_by_gain, note_by_gain
 from rulewood.learn.trees.partition import add_children, take_spread_rows
@@ -37,9 +48,8 @@ from rulewood.table.dataset import Dataset
 R = TypeVar("R")
 
 _WAITING, _LEAF, _INNER, _PRUNED = range(4)
-_NOT_BEGUN, _DONE, _OUT_OF_NODES, _OUT_OF_ARENA = range(-4, 0)
-"""What stands in for the number of the next node to expand."""
-_CELLS_A_SLICE, _CELLS_A_THREAD = 10_000_000, 20_000
+_GOING, _DONE, _OUT_OF_NODES, _OUT_OF_ARENA = range(4)
+_CELLS_A_THREAD = 20_000
 # Beside each node. The arena is free from ``top``; ``errors`` is the estimate for the node as a leaf. An inner node's
 # ``n_waiting`` children are a heap, purest first, in the ``queued`` fields of its first children.
 _NOTE = np.dtype(
@@ -83,14 +93,13 @@ class PartialTrees:
         return label, conditions[::-1], shares[::-1]
 
     def _grown(self, waiting: Words) -> int:
-        n_before, self.n_rows, node = self.n_rows, n_rows_in(waiting), _NOT_BEGUN
-        _enrol(self.source[-1, :n_before], waiting, self.weights, self.work.move, self.room.arena)
-        while node == _NOT_BEGUN or node >= 0:
+        room, n_before, self.n_rows, outcome = self.room, self.n_rows, n_rows_in(waiting), _GOING
+        _enrol(self.source[-1, :n_before], waiting, self.weights, self.work.move, room.arena)
+        self.jobs[0], self.sapling.frames[0] = (REFILL, 0, 0, n_before, 0, 0, 0, 0), (0, 0, 0, self.n_rows, 0, 0, 0.0)
+        while outcome == _GOING:
             checkpoint()
-            node = _grow_some(
-                self.room, self.work, self.sapling, self.notes, self.pessimism, node, n_before, self.n_rows
-            )
-        return node
+            outcome = _grow_some(room, self.work, self.notes, self.pessimism)
+        return outcome
 
     def _condition(self, parent: int, node: int, *, or_missing: bool) -> Condition:
         low, high, column, child, *_ = self.sapling.nodes.item(parent)
@@ -104,8 +113,10 @@ class PartialTrees:
         arena = Arena(np.empty((len(self.source), n_places), np.int64), np.empty(n_places))
         totals, frames = np.empty((n_nodes, self.table.n_classes)), np.zeros(n_nodes, FRAME)
         self.sapling = Sapling(np.zeros(n_nodes, NODE), totals, np.empty(0, np.int32), frames, np.zeros(3, np.int64))
-        self.notes, job, board = np.zeros(n_nodes, _NOTE), np.zeros(5, np.int64), new_board(self.n_threads)
-        self.room = Room(self.table, self.settings, self.source, arena, frames, job, board, self.n_threads)
+        self.notes, self.jobs, board = np.zeros(n_nodes, _NOTE), np.zeros(1, JOB), new_board(self.n_threads)
+        self.room = Room(
+            self.table, self.settings, self.source, arena, self.sapling, self.jobs[0], board, self.n_threads
+        )
 
 
 @kernel
@@ -120,61 +131,69 @@ def _enrol(rows: Longs, waiting: Words, weights: Floats, new_row: Longs, arena: 
 
 
 @kernel
-def _grow_some(
-    room: Room, work: Work, sapling: Sapling, notes: Any, pessimism: Pessimism, node: int, n_before: int, n_rows: int
-) -> int:
-    """Expand some nodes, and return the next. Frames are never unstacked, so each has its node's number."""
-    spent, first = 0, sapling.used[N_NODES]
-    if node == _NOT_BEGUN:
-        share(room, work, REFILL, 0, n_before, 0, 0)
-        sapling.used[N_NODES] = sapling.used[N_FRAMES] = 1
-        sapling.nodes[0]["column"], sapling.frames[0]["stop"], sapling.frames[0]["depth"] = -1, n_rows, 0
-        node, notes[0]["top"], first = 0, n_rows, 0
-    while True:
-        for child in range(first, sapling.used[N_NODES]):
-            _weigh(room, work, sapling, notes, pessimism, child, node)
-        if spent:
-            node = _next_node(sapling, notes, node)
-        if node < 0 or spent > _CELLS_A_SLICE:
-            return node
-        frame, first = sapling.frames[node], sapling.used[N_NODES]
-        n_spread = frame["spread_stop"] - frame["spread_start"]
-        size = frame["stop"] - frame["start"] + n_spread
-        if first + work.cursor.size > notes.size:
-            return _OUT_OF_NODES
-        if n_spread and notes[node]["top"] + size > room.arena.weights.size:
-            return _OUT_OF_ARENA
-        _expand(room, work, sapling, notes[node], node)
-        spent += 1 + size * room.table.columns.size
+def _grow_some(room: Room, work: Work, notes: Any, pessimism: Pessimism) -> int:
+    """Go on with the job in hand, and with those that follow from it. Each node's frame has the node's own number."""
+    job, sapling, spent = room.job, room.sapling, 0
+    while spent < CELLS_A_SLICE:
+        if job.kind != NOTHING and job.n_done < room.table.columns.size:
+            spent += share(room, work)
+            continue
+        if job.kind == MEASURE and _divide(room, work, notes[job.node]):
+            continue
+        if job.kind == REFILL:
+            sapling.used[N_NODES] = sapling.used[N_FRAMES] = 1
+            sapling.nodes[0]["column"], notes[0]["top"] = -1, sapling.frames[0]["stop"]
+        for child in range(job.child, sapling.used[N_NODES]):
+            _weigh(room, work, notes, pessimism, child, job.node)
+        node = 0 if job.kind == REFILL else _next_node(sapling, notes, job.node)
+        if node < 0:
+            return _DONE
+        outcome = _open(room, work, notes, node)
+        if outcome != _GOING:
+            return outcome
+    return _GOING
 
 
 @inline
-def _expand(room: Room, work: Work, sapling: Sapling, note: Any, node: int) -> None:
-    table, settings, arena, frame = room.table, room.settings, room.arena, sapling.frames[node]
-    start, stop, note["state"] = frame["start"], frame["stop"], _LEAF
+def _open(room: Room, work: Work, notes: Any, node: int) -> int:
+    """Make it the job to measure a node's columns, unless it must be a leaf."""
+    table, settings, arena, sapling, job = room.table, room.settings, room.arena, room.sapling, room.job
+    frame, note = sapling.frames[node], notes[node]
+    start, stop, n_spread = frame["start"], frame["stop"], frame["spread_stop"] - frame["spread_start"]
+    job.kind, job.node, job.child, job.n_done, note["state"] = NOTHING, node, sapling.used[N_NODES], 0, _LEAF
     if note["entropy"] <= 0 or note["weight"] < settings.min_split - SMALL or frame["depth"] >= settings.max_depth:
-        return
+        return _GOING
+    if job.child + work.cursor.size > notes.size:
+        return _OUT_OF_NODES
+    if n_spread and note["top"] + stop - start + n_spread > arena.weights.size:
+        return _OUT_OF_ARENA
     weigh_node(table, arena, frame, work.cells, sapling.totals[node])
-    if frame["spread_stop"] > frame["spread_start"]:  # Taking them in place would overwrite a waiting sibling.
+    if n_spread:  # Taking them in place would overwrite a sibling that is still waiting.
         _move(arena, frame, note["top"])
         start = frame["start"]
         stop = note["top"] = take_spread_rows(arena.lines, frame)
-    _, width = label_rows(
-        table, arena.lines[arena.lines.shape[0] - 1], start, stop, sapling.totals[node], ENTROPY, work
-    )
-    share(room, work, MEASURE, start, stop, width, 0)
-    column, first = best_by_gain(table, settings, work), sapling.used[N_NODES]
-    if column >= 0:
-        note_by_gain(table, settings, arena, start, work, column, sapling.nodes[node])
-        add_children(table, arena, start, stop, work, sapling, node, frame["depth"])
-        share(room, work, DIVIDE, start, stop, first, sapling.used[N_NODES])
-        note["state"], note["n_waiting"] = _INNER, 0
+    rows = arena.lines[arena.lines.shape[0] - 1]
+    _, job.width = label_rows(table, rows, start, stop, sapling.totals[node], ENTROPY, work)
+    job.kind, job.start, job.stop = MEASURE, start, stop
+    return _GOING
 
 
 @inline
-def _weigh(room: Room, work: Work, sapling: Sapling, notes: Any, pessimism: Pessimism, node: int, parent: int) -> None:
+def _divide(room: Room, work: Work, note: Any) -> bool:
+    """If a test of the measured node qualifies, give it children, and make it the job to hand them its lines."""
+    table, sapling, job = room.table, room.sapling, room.job
+    column = best_by_gain(table, room.settings, work)
+    if column >= 0:
+        note_by_gain(table, room.settings, room.arena, job.start, work, column, sapling.nodes[job.node])
+        add_children(table, room.arena, job.start, job.stop, work, sapling, job.node, sapling.frames[job.node]["depth"])
+        job.kind, job.n_done, note["state"], note["n_waiting"] = DIVIDE, 0, _INNER, 0
+    return column >= 0
+
+
+@inline
+def _weigh(room: Room, work: Work, notes: Any, pessimism: Pessimism, node: int, parent: int) -> None:
     """Fill in a new node's note, and queue it unless it is a leaf for certain."""
-    note, totals = notes[node], sapling.totals[node]
+    sapling, note, totals = room.sapling, notes[node], room.sapling.totals[node]
     weight, errors = weigh_node(room.table, room.arena, sapling.frames[node], work.cells, totals)
     note["parent"], note["top"] = parent, notes[parent]["top"]
     note["weight"], note["errors"] = weight, estimated_errors(weight, errors, pessimism)
@@ -227,7 +246,7 @@ def _move(arena: Arena, frame: np.void, start: int) -> None:
 
 @kernel
 def _next_node(sapling: Sapling, notes: Any, node: int) -> int:
-    """The purest waiting child of the deepest open node, pruning on the way up, until a subtree survives."""
+    """The purest waiting child of the deepest open node, pruning on the way up; -1 once a subtree survives."""
     while node or notes[0]["state"] == _INNER:
         node = node if notes[node]["state"] == _INNER else notes[node]["parent"]
         first, errors = sapling.nodes[node]["child"], 0.0
@@ -241,7 +260,7 @@ def _next_node(sapling: Sapling, notes: Any, node: int) -> int:
         notes[node]["state"] = _LEAF
         for child in children:
             notes[child]["state"] = _PRUNED
-    return _DONE
+    return -1
 
 
 def _heaviest(notes: Any) -> int:
