@@ -12,6 +12,7 @@ import warnings
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from functools import cache
 from multiprocessing import get_context
 
@@ -67,6 +68,16 @@ def within_limit(model, target: str, rows, limit: int) -> Agreement | str:
         return f"failed: crashed, or over {limit} s"
 
 
+def _end_workers(number: int, _frame: object) -> None:
+    """A worker would otherwise outlive this process, and so would its Java."""
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    sys.exit(128 + number)
+
+
 def _options() -> argparse.Namespace:
     at_hand = [name for name in ENGINES if name not in SERVERS or SERVERS[name] in os.environ]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -85,6 +96,7 @@ def _options() -> argparse.Namespace:
 
 def main() -> None:
     options, results = _options(), defaultdict(list)
+    signal.signal(signal.SIGTERM, _end_workers)
     for name in options.sets:
         X, y, _ = suite_set(name)
         order = np.random.default_rng(0).permutation(len(y))

@@ -1,4 +1,4 @@
-"""python -m benchmarks.deployment [duckdb] [one-row]: the speed of exported SQL, and of scoring one row."""
+"""python -m benchmarks.deployment [writing] [duckdb] [one-row]: the speed of exporting, of the SQL, and of one row."""
 
 import argparse
 import statistics
@@ -30,6 +30,39 @@ def _with_100_leaves(tree: Any, X: Any, y: Any) -> Any:
         if tree.set_params(min_samples_leaf=least).fit(X, y).n_leaves_ >= 100:
             break
     return tree
+
+
+def writing_speed() -> None:
+    import m2cgen
+    import onnxmltools
+    import skl2onnx
+    from lightgbm import LGBMClassifier
+    from onnxmltools.convert.common.data_types import FloatTensorType
+    from sklearn.ensemble import RandomForestClassifier
+
+    rows = case("dense:20000")
+    X, y, inputs = rows.X, rows.y, [("X", FloatTensorType([None, rows.X.shape[1]]))]
+    forest = RandomForestClassifier(20, n_jobs=-1, random_state=0).fit(X, y)
+    boosted = LGBMClassifier(n_estimators=100, verbose=-1).fit(X, y)
+    pairs = {
+        "forest": (
+            rw.RandomForestClassifier(n_estimators=20),
+            sum(tree.get_n_leaves() for tree in forest),
+            lambda: m2cgen.export_to_python(forest),
+            lambda: skl2onnx.to_onnx(forest, X[:1]).SerializeToString(),
+        ),
+        "boosting": (
+            rw.GradientBoostingClassifier(n_estimators=100, max_leaves=31),
+            sum(tree["num_leaves"] for tree in boosted.booster_.dump_model()["tree_info"]),
+            lambda: m2cgen.export_to_python(boosted),
+            lambda: onnxmltools.convert_lightgbm(boosted, initial_types=inputs).SerializeToString(),
+        ),
+    }
+    print("| model | leaves | peer's leaves | SQL, s | PMML | Python | peer | ONNX | peer |\n" + "|---" * 9 + "|")
+    for kind, (ours, n_leaves, to_python, to_onnx) in pairs.items():
+        ours.fit(X, y)
+        times = map(_median, (ours.to_sql, ours.to_pmml, ours.to_python, to_python, ours.to_onnx, to_onnx))
+        print("", kind, ours.model_.shape.n_leaves, n_leaves, *(f"{time:.3g}" for time in times), "", sep=" | ")
 
 
 def duckdb_speed() -> None:
@@ -78,8 +111,8 @@ def one_row_speed() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {"duckdb": duckdb_speed, "one-row": one_row_speed}
+    jobs = {"writing": writing_speed, "duckdb": duckdb_speed, "one-row": one_row_speed}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", help="both by default")
+    parser.add_argument("jobs", nargs="*", help="all by default")
     for job in parser.parse_args().jobs or jobs:
         jobs[job]()

@@ -130,3 +130,11 @@ def test_partial_fit_names_what_is_wrong():
             model.partial_fit(batch, labels)
     with pytest.raises(rw.ParameterError, match="numeric was 'binned'"):
         model.fit(X, y).set_params(numeric="gaussian").partial_fit(X, y)
+
+
+def test_partial_fit_goes_on_from_a_model_that_lists_256_distinct_values():
+    X, y = np.column_stack([np.arange(600.0), np.arange(600) % 2]), np.arange(600) % 2
+    model = rw.NaiveBayesClassifier(numeric="gaussian").fit(X[:300], y[:300])
+    model.model_.record["distinct"] = np.array([np.arange(256.0), [0, 1, *[np.nan] * 254]])  # As in earlier files.
+    whole = rw.NaiveBayesClassifier(numeric="gaussian").fit(X, y).model_.shape.normals
+    assert_allclose(model.partial_fit(X[300:], y[300:]).model_.shape.normals.deviations, whole.deviations)

@@ -1,4 +1,5 @@
 import math
+import weakref
 from itertools import combinations
 
 import numpy as np
@@ -151,3 +152,20 @@ def test_frames_follow_the_input():
         parts.to_frame("c9")
     labelled = rows.to_pandas().set_axis(list("abcdefghi"))
     assert list(model.contributions(labelled).to_frame().index) == list(model.explain(labelled).index) == [*"abcdefghi"]
+
+
+def test_path_changes_are_the_same_a_few_trees_at_a_time(monkeypatch):
+    X, y = mixed_table()
+    whole = rw.RandomForestClassifier(n_estimators=6).fit(X, y).contributions(X, approximate=True)
+    monkeypatch.setattr("rulewood.explain.terms.forest._MEANS_AT_A_TIME", 200)
+    parts = rw.RandomForestClassifier(n_estimators=6).fit(X, y).contributions(X, approximate=True)
+    np.testing.assert_allclose(parts.values + parts.base, whole.values + whole.base, atol=1e-12)
+
+
+def test_explaining_does_not_keep_a_forest_alive():
+    X, y = mixed_table()
+    model = rw.RandomForestClassifier(n_estimators=2).fit(X, y)
+    model.explain(X[:1])
+    forest = weakref.ref(model.model_.shape)
+    del model
+    assert forest() is None

@@ -138,3 +138,18 @@ def test_more_networks_than_mariadb_can_join_or_name():
     X, y = mixed_table(3, 60)
     bagging = rw.BaggingClassifier(estimator=rw.TANClassifier(), n_estimators=62).fit(X["colour", "flag"], y)
     assert_agrees(bagging, at_hand("mysql"), X[:10])
+
+
+def test_a_forest_in_which_some_trees_are_one_leaf(target):
+    X = pl.DataFrame({"x": [1.0, 2.0, 3.0, 4.0], "c": [*"pqrr"]})
+    forest = rw.RandomForestClassifier(n_estimators=12).fit(X, [*"aaab"])
+    shape = forest.model_.shape
+    assert 0 < (shape.split[shape.roots] < 0).sum() < 12
+    assert_agrees(forest, target, hard_rows(forest.model_, X))
+
+
+def test_a_network_with_more_columns_than_one_case_lists(database):
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame(rng.integers(2, size=(100, 40)) > 0, orient="row")
+    model = rw.AODEClassifier().fit(X, rng.integers(2, size=100))
+    assert_agrees(model, database, X[:3].vstack(X[:1].with_columns(pl.nth(0, 39).replace(False, None))))

@@ -68,7 +68,7 @@ class Graph:
         codes = dict(column.code_of)
         if column.storage == "boolean":
             codes = {"".join(word): codes[level] for level in codes for word in product(*zip(level, level.upper()))}  # noqa: B905
-            codes |= {"0": codes["false"], "1": codes["true"]}
+            codes |= {digit: codes[level] for digit, level in (("0", "false"), ("1", "true")) if level in codes}
         if holds_numbers(column):
             keys: dict[str, Any] = {"keys_tensor": np.array(numeric_levels(column, "ONNX"))}
         else:
