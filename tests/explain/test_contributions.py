@@ -155,7 +155,7 @@ def test_frames_follow_the_input():
 
 
 def test_path_changes_are_the_same_a_few_trees_at_a_time(monkeypatch):
-    X, y = mixed_table()
+    X, y = mixed_table(0)
     whole = rw.RandomForestClassifier(n_estimators=6).fit(X, y).contributions(X, approximate=True)
     monkeypatch.setattr("rulewood.explain.terms.forest._MEANS_AT_A_TIME", 200)
     parts = rw.RandomForestClassifier(n_estimators=6).fit(X, y).contributions(X, approximate=True)
@@ -163,7 +163,7 @@ def test_path_changes_are_the_same_a_few_trees_at_a_time(monkeypatch):
 
 
 def test_explaining_does_not_keep_a_forest_alive():
-    X, y = mixed_table()
+    X, y = mixed_table(0)
     model = rw.RandomForestClassifier(n_estimators=2).fit(X, y)
     model.explain(X[:1])
     forest = weakref.ref(model.model_.shape)

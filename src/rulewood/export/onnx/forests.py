@@ -134,7 +134,9 @@ class _Links(NamedTuple):
             present, firsts = np.unique(branches[order], return_index=True)
             groups = zip(present.tolist(), np.split(codes[order], firsts[1:]), strict=False)
             rest = splits.missing[split]
-            chains[split] = [(branch, own) for branch, own in groups if branch != rest] or [(rest, np.zeros(1))]
+            chains[split] = [(branch, own) for branch, own in groups if branch != rest] or [
+                (rest, np.zeros(1, np.int32))
+            ]
             sizes[split] = len(chains[split])
         start = np.append(0, np.cumsum(sizes))
         links = cls(start, np.zeros(start[-1], np.int64), {}, np.where(on_levels, splits.missing, 1))

@@ -140,9 +140,8 @@ class _Document:
                     "PMML has no portable way to sum missing values out of a network whose columns depend on each "
                     "other. Export this model to SQL, ONNX or Python, or use the learner naive-bayes."
                 )
-            name, trees, others = definition[0], [], []
-            for term in _terms(definition[1]):
-                (trees if _is_tree(term) else others).append(term)
+            name, terms = definition[0], list(_terms(definition[1]))
+            trees, others = [term for term in terms if _is_tree(term)], [term for term in terms if not _is_tree(term)]
             if trees:
                 segments.append(self._sum_of_trees(trees, trees_name := f"{name}_trees" if others else name))
             if others:

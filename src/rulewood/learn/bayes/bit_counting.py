@@ -53,7 +53,7 @@ class BitRows(NamedTuple):
         first_word = np.append(first_word[present], first_word[-1])
         return cls(bits, first_state, rows.n_states, first_word, labels, weights[kinds], rows.n_classes)
 
-    def count(self, pairs: Ints, start: Longs) -> Floats:
+    def tables(self, pairs: Ints, start: Longs) -> Floats:
         """What ``counting.count`` gives. The pairs of each first end are together, in the order of the ranking."""
         counts = np.zeros((start[-1], self.n_classes))
         _count(self, pairs, start, np.empty((self.n_states[pairs[:, 0]].max(), self.bits.shape[1]), np.int32), counts)

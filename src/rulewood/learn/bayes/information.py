@@ -60,9 +60,9 @@ def class_information(cells: Floats, n_states: int) -> float:
 
 @kernel
 def _fill_class_information(cells: Floats, start: Longs, n_states: Ints, out: Floats) -> None:
-    n_classes, step = cells.shape[1], np.int64(1)
+    n_classes, step = cells.shape[1], int(np.int64(1))
     for table in range(out.size):
-        amount, size = 0.0, np.int64(n_states[table])
+        amount, size = 0.0, int(np.int64(n_states[table]))
         for first in range(start[table], start[table + 1], size):
             amount += grid_information(cells, first * n_classes, size, n_classes, n_classes, step)[0]
         out[table] = max(0.0, amount)

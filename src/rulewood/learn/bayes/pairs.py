@@ -41,12 +41,13 @@ def pair_information(source: Source, ranking: Longs, max_cells: int) -> Pairs:
 
     def measure(first: int, stop: int) -> Pairs:
         part, own_start = ends[first:stop], start[first : stop + 1] - start[first]
-        cells = source.total(count, part) if bits is None else bits.count(part, own_start)
+        cells = source.total(count, part) if bits is None else bits.tables(part, own_start)
         amounts, freedom = np.zeros((2, len(part)))
         _add_information(cells, own_start, source.n_states[part[:, 0]], amounts, freedom)
-        found = Pairs(part, rounded(amounts), rounded(amounts - freedom / 2))
+        amounts, beyond_chance = rounded(amounts), rounded(amounts - freedom / 2)
+        dependent = slice(None) if amounts.min() > 0 else amounts > 0
         advance(len(part))
-        return found if (dependent := found.amounts > 0).all() else Pairs(*(field[dependent] for field in found))
+        return Pairs(part[dependent], amounts[dependent], beyond_chance[dependent])
 
     most_cells = (_CELLS_IN_A_PASS if rows is None else _CELLS_IN_THE_CACHE) // source.n_classes
     most_pairs = len(ends) if rows is None else _VISITS_IN_A_PART // len(rows.labels)
@@ -72,7 +73,7 @@ def _small_pairs(n_states: Ints, ranking: Ints, max_cells: int) -> tuple[Ints, L
 def _add_information(cells: Floats, start: Longs, n_inner: Ints, amounts: Floats, freedom: Floats) -> None:
     n_classes = cells.shape[1]
     for pair in range(amounts.size):
-        size = np.int64(n_inner[pair])
+        size = int(np.int64(n_inner[pair]))
         n_outer = (start[pair + 1] - start[pair]) // size
         for first in range(start[pair] * n_classes, start[pair] * n_classes + n_classes):
             amount, degrees = grid_information(cells, first, n_outer, size * n_classes, size, n_classes)

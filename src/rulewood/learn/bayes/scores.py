@@ -89,17 +89,14 @@ class Scorer:
         ):
             few = _merged(few, places := places[:-1])
         most = min(max_cells * int((few.n_states // sizes[family[places]]).prod()), math.prod(few.n_states.tolist()))
-        room = (
-            np.empty(len(places), np.int64),
-            np.empty(len(few.weights), np.int32),
-            _room(max(most, self._sizes[child]) + 1),
-            np.empty(self._sizes[child]),
-        )
+        counts, margin = _room(max(most, self._sizes[child]) + 1), np.empty(self._sizes[child])
+        room = np.empty(len(places), np.int64), np.empty(len(few.weights), np.int32), counts, margin
         gains = np.full((2, 2 ** (len(places) - 1)), -np.inf)
         limits, step = (sizes[family[places]], max_cells, 2**n_required - 1), 1 + _WORK // (len(few.weights) + most)
         for first in range(0, gains.shape[1], step):
             checkpoint()
-            _fill_subset_gains(few, *limits, self._prior, first, min(first + step, gains.shape[1]), *room, gains)
+            masks = first, min(first + step, gains.shape[1])
+            _fill_subset_gains(few, limits, self._prior, masks, room, gains)
         return gains[0]
 
 
@@ -224,24 +221,19 @@ def _merge(rows: Rows, family: Longs, keys: Longs, slots: Ints, kept: Longs, wei
 @kernel
 def _fill_subset_gains(
     rows: Rows,
-    sizes: Longs,
-    max_cells: int,
-    required: int,
+    limits: tuple[Longs, int, int],
     prior: float,
-    first: int,
-    stop: int,
-    family: Longs,
-    where: Ints,
-    counts: Floats,
-    margin: Floats,
+    masks: tuple[int, int],
+    room: tuple[Longs, Ints, Floats, Floats],
     out: Floats,
 ) -> None:
     """Variable 0 is the child, and bit b of a mask is variable b + 1.
 
     A set is tried if it has at most two optional members, or if all the sets one smaller, but one, beat their subsets.
     """
+    (sizes, max_cells, required), (family, where, counts, margin) = limits, room
     gains, best_within = out[0], out[1]
-    for mask in range(first | required, stop, required + 1):
+    for mask in range(masks[0] | required, masks[1], required + 1):
         family[0], n_members, n_cells, n_optional, n_winning = 0, 1, sizes[0], 0, 0
         for variable in range(1, sizes.size):
             bit = 1 << (variable - 1)
