@@ -85,7 +85,7 @@ class _AdaBoost(Staged):
         return grower.with_helpers(boost) if grower else boost()
 
     def stages(self, values: Floats) -> Iterator[Floats]:
-        shape, votes = self._fitted().shape, self.estimator_weights_
+        shape, votes = self._fitted().shape, self.model_.record.get("votes", np.ones(1))
         if isinstance(shape, Committee):
             return running_outputs(shape, values, self.n_jobs)
         if isinstance(shape, Forest) and len(votes) > 1:
