@@ -192,7 +192,7 @@ def eliminate(
         _multiply(layout, variable, room)
         _reduce(variable, layout.n_states[variable], n_joint, maximise, room)
         if room.n_axes[variable]:
-            _file(np.int64(variable), room)
+            _file(int(np.int64(variable)), room)
         else:
             for lane in range(out.size):
                 out[lane] += room.cells[room.base[variable], lane]

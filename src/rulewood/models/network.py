@@ -113,7 +113,7 @@ class Network(Shape):
         """
         is_kept, n_kept = np.zeros(len(self.variables) + 1, np.bool_), 0
         is_kept[variables] = is_kept[CLASS] = True
-        while n_kept < (n_kept := np.count_nonzero(is_kept)):
+        while n_kept < (n_kept := int(is_kept.sum())):
             is_kept[self.family[is_kept[self.family[:, 0]]]] = True
         kept, tables = np.flatnonzero(is_kept[:-1]), is_kept[self.family[:, 0]]
         renumbered = np.append(np.cumsum(is_kept[:-1]) - 1, CLASS).astype(np.int32)

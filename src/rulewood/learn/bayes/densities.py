@@ -64,7 +64,7 @@ def _n_distinct(distinct: Floats) -> Longs:
 def _trimmed(distinct: Floats, sizes: Longs) -> Floats:
     """The first ``sizes`` values of each row, in the form of ``Moments.distinct``."""
     few = sizes * (sizes < _MOST_DISTINCT)
-    width = max(1, few.max(initial=0))
+    width = int(few.max(initial=1))
     kept = np.where(np.arange(width) < few[:, None], distinct[:, :width], np.nan)
     kept[sizes >= _MOST_DISTINCT, 0] = np.inf
     return kept
@@ -77,7 +77,8 @@ def _pooled(weights: Floats, means: Floats, deviations: Floats, axis: int) -> tu
         return weights.squeeze(axis), means.squeeze(axis), deviations.squeeze(axis)
     outer, inner = math.prod(before), math.prod(after)
     out = np.empty((3, outer, inner))
-    _pool(*(np.ascontiguousarray(part).reshape(outer, size, inner) for part in (weights, means, deviations)), out)
+    weights, means, deviations = (part.reshape(outer, size, inner).copy() for part in (weights, means, deviations))
+    _pool(weights, means, deviations, out)
     total, mean, deviation = out.reshape(3, *before, *after)
     return total, mean, deviation
 
@@ -146,8 +147,10 @@ def measure(data: Dataset, columns: Ints, edges: dict[int, Floats] | None, n_job
     weights, anchors, first, second = sums.groups
     offsets = first / np.maximum(weights, _TINY)
     deviations = np.sqrt(np.maximum(second / np.maximum(weights, _TINY) - offsets**2, 0))
-    cells = (part.reshape(shape) for part in (weights.copy(), (anchors + offsets) * units, deviations * units))
-    return Moments(*cells, sums.bounds, _trimmed(sums.distinct, sums.n_distinct))
+    means, deviations = ((anchors + offsets) * units).reshape(shape), (deviations * units).reshape(shape)
+    return Moments(
+        weights.reshape(shape).copy(), means, deviations, sums.bounds, _trimmed(sums.distinct, sums.n_distinct)
+    )
 
 
 class _Groups(NamedTuple):
@@ -249,7 +252,7 @@ def normals_from(moments: Moments, columns: Ints, schema: Schema) -> Normals | N
     by_class = weights.sum(axis=2, keepdims=True)
     n_rows = by_class.sum(axis=(1, 2))
     if not by_class.all():  # Such a class takes the column's overall density.
-        pairs = zip(_pooled(*cells, axis=1), cells, strict=True)
+        pairs = zip(_pooled(weights, means, deviations, axis=1), cells, strict=True)
         weights, means, deviations = (np.where(by_class == 0, whole[:, None], part) for whole, part in pairs)
     class_weights, _, class_deviations = _pooled(weights, means, deviations, axis=2)
     parts = [weights / class_weights[..., None], means, deviations]
