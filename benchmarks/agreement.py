@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from functools import cache
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 
 import numpy as np
 
@@ -72,9 +72,11 @@ def _end_workers(number: int, _frame: object) -> None:
     """A worker would otherwise outlive this process, and so would its Java."""
     import psutil
 
-    for child in psutil.Process().children(recursive=True):
+    for worker in active_children():
         with suppress(psutil.NoSuchProcess):
-            child.kill()
+            for java in psutil.Process(worker.pid).children(recursive=True):
+                java.kill()
+        worker.kill()
     sys.exit(128 + number)
 
 
