@@ -248,6 +248,7 @@ SHAPES = {
             "tree": rw.CARTClassifier(prune=False),
             "forest": rw.RandomForestClassifier(n_estimators=4),
             "adaboost": rw.AdaBoostClassifier(n_estimators=3),
+            "boosting": rw.GradientBoostingClassifier(n_estimators=30, early_stopping=True),
         },
     ),
     "100 classes": (200_000, _FEW),
