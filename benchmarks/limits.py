@@ -6,6 +6,7 @@ import io
 import re
 import tempfile
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,9 @@ def _command(*words: object) -> None:
 def _train_and_predict(table: Path, learner: str, *more: str) -> None:
     model = table.with_suffix(".rwm")
     _command("train", table, "-t", "y", "-l", learner, "--no-cv", "-o", model, *more)
-    _command("predict", model, table, "-o", table.with_suffix(".out.csv"))
+    with table.open() as lines:
+        table.with_stem("new").write_text("".join(islice(lines, 1_001)))
+    _command("predict", model, table.with_stem("new"), "-o", table.with_stem("out"))
 
 
 def columns(folder: Path, learner: str) -> None:
@@ -86,6 +89,14 @@ def model_file(folder: Path) -> None:
     _command("show", folder / "t.rwm")
 
 
+def arff(folder: Path) -> None:
+    """A twentieth of the limit, in numbers of five digits."""
+    row = ",".join(f"{number:.4f}" for number in np.random.default_rng(0).random(50)) + "\n"
+    header = "".join(f"@attribute x{at} real\n" for at in range(50))
+    (folder / "t.arff").write_text(f"{header}@data\n{row * (limits.MAX_TEXT_BYTES // 20 // len(row))}")
+    rw.read_table(folder / "t.arff")
+
+
 def sheet(folder: Path) -> None:
     """A table of two rows, with a stray value as far out as is allowed."""
     import xlsxwriter
@@ -107,7 +118,7 @@ def _measured(case, *arguments: object) -> str:
 
 
 def main() -> None:
-    by_learner, others = (columns, levels, classes), (width, model_file, sheet)
+    by_learner, others = (columns, levels, classes), (width, model_file, arff, sheet)
     cases = {case.__name__: case for case in (*by_learner, *others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))

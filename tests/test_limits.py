@@ -71,7 +71,7 @@ CASES = {
         "10,001 classes",
     ),
     "line.csv": (lambda path: path.write_bytes(b"x,y\n" + b"1," * limits.MAX_LINE_BYTES), fit, TRAIN, "a line of over"),
-    "large.arff": (lambda path: hollow(path, limits.MAX_TEXT_BYTES + 1), fit, TRAIN, "1,024 MiB"),
+    "large.arff": (lambda path: hollow(path, limits.MAX_TEXT_BYTES + 1), fit, TRAIN, "4,096 MiB"),
     "sparse.arff": (lambda path: arff(path, 10_000, 50_001), fit, TRAIN, "500,000,000 cells"),
     "corner.xlsx": (
         lambda path: path.write_bytes(xlsx(s=TABLE | {(2**20 - 1, 2**14 - 1): 1})),

@@ -31,12 +31,15 @@ def read_text(
 ) -> str:
     """A whole file of at most ``limit`` bytes, unpacked if it ends in .gz. Line ends stay as they are."""
     name, content = os.fspath(path), bytearray()
-    stored = Path(path).stat().st_size
     try:
         with (gzip.open if is_packed(path) else open)(path, "rb") as file:
-            while max(stored, len(content)) <= limit and (piece := file.read(2**24)):
+            size = file.seek(limit + 1) if is_packed(path) else Path(path).stat().st_size  # Neither takes memory.
+            if is_packed(path):
+                file.seek(0)
+            while size <= limit and (piece := file.read(2**24)):  # A pipe has no size until it is read.
                 content += piece
-        if max(stored, len(content)) > limit:
+                size = max(size, len(content))
+        if size > limit:
             raise refusal(f"{name} is over the limit of {limit >> 20:,} MiB for a file of its kind. Use a smaller one.")
         return content.decode(encoding).removeprefix("\ufeff")
     except BAD_GZIP as error:

@@ -138,10 +138,10 @@ class _Parser:
     def variable(self) -> None:
         name = self.name()
         for _ in self.entries():
-            if name in self.states:
-                raise self.error(f"{name!r} is declared twice. Keep one.", self.place)
             for word in ("type", "discrete", "["):
                 self.expect(word)
+            if name in self.states:
+                raise self.error(f"{name!r} is declared twice. Keep one.")
             if not re.fullmatch(r"0*[1-9][0-9]{0,8}", self.token[:20]):
                 raise self.unexpected("the number of states")
             size = int(self.take()[:20])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,14 @@ import polars as pl
 from rulewood.runtime.errors import DataError, ParameterError
 from rulewood.runtime.limits import MAX_SPARSE_CELLS
 from rulewood.table.reading.blocks import shortened
-from rulewood.table.reading.declared import Attribute, check_attributes, declared_column, declared_table
+from rulewood.table.reading.declared import (
+    Attribute,
+    Row,
+    check_attributes,
+    check_width,
+    declared_column,
+    declared_table,
+)
 from rulewood.table.reading.decoding import text_lines
 from rulewood.table.reading.header import distinct_names
 from rulewood.table.reading.options import ReadOptions
@@ -19,6 +27,7 @@ from rulewood.table.reading.paths import File
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|['"%].*+|[{},]|[^\s{},%]++""")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _PLAIN_ROW = re.compile(r"""[^\s{}%'",]++(?:,[^\s{}%'",]++)*+""")
+_SPARSE_ROW = re.compile(r"[\s,]*+\{")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _DATE_FIELDS = {
     "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d", "HH": "%H",
@@ -39,19 +48,12 @@ def read_arff(file: File, options: ReadOptions) -> pl.DataFrame:
     attributes = [attribute._replace(name=name) for attribute, name in zip(attributes, names, strict=True)]
     attributes = [Attribute(one.name, "text") if options.lists("text", one.name) else one for one in attributes]
     check_attributes(attributes, place)
-    rows, numbers = [], []
-    for number, line in lines:
-        try:
-            row = _row(line.strip(), len(attributes))
-        except _LineError as error:
-            raise DataError(f"{place}, line {number:,}: {error}") from None
-        if row is not None:
-            rows.append(row)
-            numbers.append(number)
+    body = list(lines)
+    rows = _rows(body, len(attributes), place)
     try:
-        if any(isinstance(row, dict) for row in rows):
-            return _sparse_table(attributes, rows, numbers, place)
-        return declared_table(attributes, rows, numbers, place)  # type: ignore[arg-type]
+        if any(_SPARSE_ROW.match(line) for _, line in body):
+            return _sparse_table(attributes, list(rows), place)
+        return declared_table(attributes, rows, place)  # type: ignore[arg-type]
     except ParameterError as error:
         raise DataError(
             f"{place} declares a date format that is incomplete. Give the day, or hours and minutes."
@@ -127,9 +129,20 @@ def _date_field(field: re.Match[str]) -> str:
     return _DATE_FIELDS[field[0]]
 
 
-def _row(line: str, width: int) -> list[str | None] | _Sparse | None:
+def _rows(lines: list[tuple[int, str]], width: int, place: str) -> Iterator[tuple[int, Row | _Sparse]]:
+    for number, line in lines:
+        try:
+            row = _row(line.strip(), width)
+        except _LineError as error:
+            raise DataError(f"{place}, line {number:,}: {error}") from None
+        if row is not None:
+            yield number, row
+
+
+def _row(line: str, width: int) -> Row | _Sparse | None:
     if _PLAIN_ROW.fullmatch(line):
-        return [None if cell == "?" else cell for cell in line.split(",")]
+        cells: list[Any] = line.split(",")
+        return [None if cell == "?" else cell for cell in cells] if "?" in line else cells
     tokens = [token for token in _tokens(line) if token != ","]
     if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
         if tokens[-2] not in ("1", "1.0"):
@@ -151,25 +164,24 @@ def _row(line: str, width: int) -> list[str | None] | _Sparse | None:
     return row
 
 
-def _sparse_table(
-    attributes: list[Attribute], rows: list[list[str | None] | _Sparse], lines: list[int], place: str
-) -> pl.DataFrame:
+def _sparse_table(attributes: list[Attribute], rows: list[tuple[int, Row | _Sparse]], place: str) -> pl.DataFrame:
     if len(rows) * len(attributes) > MAX_SPARSE_CELLS:
         raise DataError(
             f"{place} would fill {len(rows):,} rows by {len(attributes):,} columns, over the limit of "
             f"{MAX_SPARSE_CELLS:,} cells for a sparse file. Select fewer rows or columns."
         )
     given: list[dict[int, str | None]] = [{} for _ in attributes]
-    for index, row in enumerate(rows):
-        if isinstance(row, list) and len(row) != len(attributes):
-            declared_table(attributes, [row], [lines[index]], place)  # It raises.
+    for index, (line, row) in enumerate(rows):
+        if isinstance(row, list):
+            check_width(row, line, len(attributes), place)
         for position, cell in row.items() if isinstance(row, dict) else enumerate(row):
             given[position][index] = cell
     columns = {}
     for attribute, cells in zip(attributes, given, strict=True):
         # An omitted cell is 0: the number, or the first level. Text and dates have no value that would make sense.
         omitted = "0" if attribute.kind == "number" else next(iter(attribute.levels), None)
-        values = declared_column(attribute, [omitted, *cells.values()], [0, *(lines[at] for at in cells)], place)
+        text = pl.Series([omitted, *cells.values()], dtype=pl.String)
+        values = declared_column(attribute, text, [0, *(rows[at][0] for at in cells)], place)
         source = np.zeros(len(rows), dtype=np.uint32)
         source[list(cells)] = np.arange(1, len(cells) + 1)
         columns[attribute.name] = values.gather(source)

@@ -7,7 +7,7 @@ import polars as pl
 
 from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.table.reading.blocks import shortened
-from rulewood.table.reading.declared import Attribute, check_attributes, declared_table
+from rulewood.table.reading.declared import Attribute, Row, check_attributes, declared_table
 from rulewood.table.reading.decoding import text_lines
 from rulewood.table.reading.header import distinct_names
 from rulewood.table.reading.options import ReadOptions
@@ -19,8 +19,8 @@ _HIDDEN = {character: chr(0xFDD0 + index) for index, character in enumerate(",:|
 _SHOWN = {ord(hidden): character for character, hidden in _HIDDEN.items()}
 _TYPES = {
     "continuous": Attribute("", "number"),
-    "date": Attribute("", "date", date_format="%Y/%m/%d"),
-    "timestamp": Attribute("", "date", date_format="%Y/%m/%d %H:%M:%S"),
+    "date": Attribute("", "date", date_format="%Y/%m/%d", takes_hyphens=True),
+    "timestamp": Attribute("", "date", date_format="%Y/%m/%d %H:%M:%S", takes_hyphens=True),
     "time": Attribute("", "time"),
     "ignore": Attribute("", "text"),
     "label": Attribute("", "text"),
@@ -35,16 +35,8 @@ def read_c45(file: File, options: ReadOptions, keep: Sequence[str] = ()) -> pl.D
     if not data.path.is_file():
         raise DataError(f"There is no file {str(data)!r} beside {file}. Give the path of the data file.")
     attributes, target, ignored = _declarations(text_lines(names, options.encoding), str(names), options)
-    rows, numbers = [], []
-    for number, line in _uncommented(text_lines(data, options.encoding)):
-        cells = line.removesuffix(".").split(",")
-        rows.append([None if cell.strip() in ("?", "N/A", "") else _plain(cell) for cell in cells])
-        numbers.append(number)
-    for position, attribute in enumerate(attributes):
-        if attribute.kind == "date":
-            for row in (row for row in rows if position < len(row)):
-                row[position] = (cell := row[position]) and cell.replace("-", "/")
-    table = declared_table(attributes, rows, numbers, str(data))
+    rows = ((number, _cells(line)) for number, line in _uncommented(text_lines(data, options.encoding)))
+    table = declared_table(attributes, rows, str(data))
     kept = {Vocabulary(ignored).find(name) for name in keep}
     dropped = {name for name in ignored if name not in kept and name != target}
     if dropped and not keep:
@@ -59,6 +51,10 @@ def _uncommented(lines: list[str]) -> Iterator[tuple[int, str]]:
             line = re.sub(r"\\(.)", lambda escape: _HIDDEN.get(escape[1], escape[1]), line)
         if content := line.partition("|")[0].strip():
             yield number, content
+
+
+def _cells(line: str) -> Row:
+    return [None if cell.strip() in ("?", "N/A", "") else _plain(cell) for cell in line.removesuffix(".").split(",")]
 
 
 def _plain(text: str) -> str:

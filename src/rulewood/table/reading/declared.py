@@ -1,9 +1,11 @@
 """Columns whose type a file declares, as ARFF and C4.5 files do."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from rulewood.runtime.errors import DataError, listing
@@ -12,12 +14,17 @@ from rulewood.table.reading import dates
 from rulewood.table.reading.blocks import shortened
 from rulewood.table.reading.numbers import narrowed
 
+Row: TypeAlias = list[str | None]
+_CELLS_A_BATCH = 1_000_000
+
 
 class Attribute(NamedTuple):
     name: str
     kind: Literal["number", "levels", "text", "date", "time"]
     levels: tuple[str, ...] = ()
     date_format: str = ""
+    takes_hyphens: bool = False
+    """In place of the slashes in its format."""
 
 
 def check_attributes(attributes: Sequence[Attribute], place: str) -> None:
@@ -28,9 +35,8 @@ def check_attributes(attributes: Sequence[Attribute], place: str) -> None:
             raise DataError(f"{place} declares {listing(repeated)} twice for {attribute.name!r}. List each value once.")
 
 
-def declared_column(attribute: Attribute, cells: Sequence[str | None], lines: Sequence[int], place: str) -> pl.Series:
+def declared_column(attribute: Attribute, text: pl.Series, lines: Sequence[int], place: str) -> pl.Series:
     """``lines`` gives each cell's line in the file."""
-    text = pl.Series(cells, dtype=pl.String)
     if attribute.kind == "text":
         return text
     if attribute.kind == "levels":
@@ -41,7 +47,8 @@ def declared_column(attribute: Attribute, cells: Sequence[str | None], lines: Se
     elif attribute.kind == "time":
         values, expected = dates.clock_times(text), "a time"
     else:
-        values = dates.as_dates_if_midnights(dates.in_format(text, attribute.date_format))
+        dated = text.str.replace_all("-", "/", literal=True) if attribute.takes_hyphens else text
+        values = dates.as_dates_if_midnights(dates.in_format(dated, attribute.date_format))
         expected = f"a date of the form {attribute.date_format}"
     if values.null_count() > text.null_count():
         index = (values.is_null() & text.is_not_null()).arg_true()[0]
@@ -55,14 +62,23 @@ def declared_column(attribute: Attribute, cells: Sequence[str | None], lines: Se
     return integers if 0 < integers.count() == text.count() else narrowed(values.fill_nan(None))
 
 
-def declared_table(
-    attributes: Sequence[Attribute], rows: Sequence[Sequence[str | None]], lines: Sequence[int], place: str
-) -> pl.DataFrame:
-    for row, line in zip(rows, lines, strict=True):
-        if len(row) != len(attributes):
-            raise DataError(
-                f"{place}, line {line:,}, has {len(row):,} value(s), but {len(attributes):,} are declared. "
-                "Give one for each column, and ? for a missing one."
-            )
-    columns = zip(attributes, zip(*rows, strict=True) if rows else [()] * len(attributes), strict=True)
-    return pl.DataFrame({column.name: declared_column(column, cells, lines, place) for column, cells in columns})
+def check_width(row: Row, line: int, width: int, place: str) -> None:
+    if len(row) != width:
+        raise DataError(
+            f"{place}, line {line:,}, has {len(row):,} value(s), but {width:,} are declared. "
+            "Give one for each column, and ? for a missing one."
+        )
+
+
+def declared_table(attributes: Sequence[Attribute], rows: Iterator[tuple[int, Row]], place: str) -> pl.DataFrame:
+    """``rows`` come with their line numbers. Only a batch of them is held as Python's strings, which are large."""
+    width, lines, cells = len(attributes), [], pl.Series(dtype=pl.String)
+    while batch := list(islice(rows, 1 + _CELLS_A_BATCH // width)):
+        for line, row in batch:
+            check_width(row, line, width, place)
+            lines.append(line)
+        cells.append(pl.Series(list(chain.from_iterable(row for _, row in batch)), dtype=pl.String))
+    cells, starts = cells.rechunk(), np.arange(len(lines)) * width
+    return pl.DataFrame(
+        {one.name: declared_column(one, cells.gather(starts + at), lines, place) for at, one in enumerate(attributes)}
+    )
