@@ -3,6 +3,7 @@
 import argparse
 import statistics
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,33 +36,24 @@ def _with_100_leaves(tree: Any, X: Any, y: Any) -> Any:
 def writing_speed() -> None:
     import m2cgen
     import onnxmltools
-    import skl2onnx
     from lightgbm import LGBMClassifier
     from onnxmltools.convert.common.data_types import FloatTensorType
-    from sklearn.ensemble import RandomForestClassifier
 
     rows = case("dense:20000")
-    X, y, inputs = rows.X, rows.y, [("X", FloatTensorType([None, rows.X.shape[1]]))]
-    forest = RandomForestClassifier(20, n_jobs=-1, random_state=0).fit(X, y)
-    boosted = LGBMClassifier(n_estimators=100, verbose=-1).fit(X, y)
+    inputs = [("X", FloatTensorType([None, rows.X.shape[1]]))]
+    as_forest = {"boosting_type": "rf", "subsample": 0.63, "subsample_freq": 1, "min_child_samples": 1}
     pairs = {
-        "forest": (
-            rw.RandomForestClassifier(n_estimators=20),
-            sum(tree.get_n_leaves() for tree in forest),
-            lambda: m2cgen.export_to_python(forest),
-            lambda: skl2onnx.to_onnx(forest, X[:1]).SerializeToString(),
-        ),
-        "boosting": (
-            rw.GradientBoostingClassifier(n_estimators=100, max_leaves=31),
-            sum(tree["num_leaves"] for tree in boosted.booster_.dump_model()["tree_info"]),
-            lambda: m2cgen.export_to_python(boosted),
-            lambda: onnxmltools.convert_lightgbm(boosted, initial_types=inputs).SerializeToString(),
-        ),
+        "forest": (rw.RandomForestClassifier(n_estimators=20), {"n_estimators": 20, "num_leaves": 2500, **as_forest}),
+        "boosting": (rw.GradientBoostingClassifier(n_estimators=100, max_leaves=31), {"n_estimators": 100}),
     }
-    print("| model | leaves | peer's leaves | SQL, s | PMML | Python | peer | ONNX | peer |\n" + "|---" * 9 + "|")
-    for kind, (ours, n_leaves, to_python, to_onnx) in pairs.items():
-        ours.fit(X, y)
+    print("| model | leaves | peer's | SQL, s | PMML | Python | m2cgen | ONNX | onnxmltools |\n" + "|---" * 9 + "|")
+    for kind, (ours, settings) in pairs.items():
+        ours.fit(rows.X, rows.y)
+        peer = LGBMClassifier(verbose=-1, **settings).fit(rows.X, rows.y)
+        to_python = partial(m2cgen.export_to_python, peer)
+        to_onnx = partial(onnxmltools.convert_lightgbm, peer, initial_types=inputs)
         times = map(_median, (ours.to_sql, ours.to_pmml, ours.to_python, to_python, ours.to_onnx, to_onnx))
+        n_leaves = sum(tree["num_leaves"] for tree in peer.booster_.dump_model()["tree_info"])
         print("", kind, ours.model_.shape.n_leaves, n_leaves, *(f"{time:.3g}" for time in times), "", sep=" | ")
 
 
