@@ -9,11 +9,13 @@ from rulewood.learn.one_page.refitting import ask, retest
 from rulewood.learn.one_page.rule_draft import RuleDraft
 from rulewood.learn.one_page.rule_matching import COVERED, GONE, first_match, near_misses
 from rulewood.learn.one_page.sample import Sample
-from rulewood.learn.one_page.splitting import Work
+from rulewood.learn.one_page.splitting import EFFORT_A_SLICE, Work, effort
 from rulewood.runtime.arrays import Bytes, Floats, Ints
 from rulewood.runtime.kernel import inline, kernel
+from rulewood.runtime.threads import checkpoint
 
 _MOST_MOVES = 8
+_SETTLED = -1
 
 
 class Pass(NamedTuple):
@@ -31,12 +33,22 @@ class Pass(NamedTuple):
     """For each rule, the loss of a row of each class."""
 
 
-@kernel
-def revise(rules: RuleDraft, rule: int, sample: Sample, state: Pass, goal: Goal, max_length: int, work: Work) -> bool:
+def revise(rules: RuleDraft, rule: int, sample: Sample, state: Pass, goal: Goal, max_length: int, work: Work) -> None:
     """Drop, replace or add conditions while that pays. If the rule then pays its price, it takes its rows."""
+    n_moves = 0
+    while n_moves != _SETTLED:
+        checkpoint()
+        n_moves = _revise_some(rules, rule, sample, state, goal, max_length, work, n_moves)
+
+
+@kernel
+def _revise_some(
+    rules: RuleDraft, rule: int, sample: Sample, state: Pass, goal: Goal, max_length: int, work: Work, n_moves: int
+) -> int:
+    """Returns the number of moves so far, or ``_SETTLED``."""
     near, failed, fired, losses = work.spare[0], work.spare[1], state.fired, state.losses
-    n_near, covered = 0, 0.0
-    for move in range(_MOST_MOVES + rules.columns.shape[1] + 1):
+    spent = 0
+    while True:
         n_near, covered = near_misses(rules, rule, state.codes, state.gone, state.marks, near, failed), 0.0
         for place in range(n_near):
             row, label = near[place], sample.y[near[place]]
@@ -44,16 +56,19 @@ def revise(rules: RuleDraft, rule: int, sample: Sample, state: Pass, goal: Goal,
                 fired[row] = first_match(state.matches, row, rule + 1)
             work.leans[place] = lean = (losses[fired[row], label] - losses[rule, label]) * sample.weights[row]
             covered += lean * (failed[place] == COVERED)
-        if move >= _MOST_MOVES and rules.lengths[rule] <= max_length:
+        if n_moves >= _MOST_MOVES and rules.lengths[rule] <= max_length:
             break
         if not _move(rules, rule, sample, n_near, covered, goal, max_length, work):
             break
+        n_moves, spent = n_moves + 1, spent + effort(n_near, 2, sample.n_bins.size) * (1 + rules.lengths[rule])
+        if spent > EFFORT_A_SLICE:
+            return n_moves
     for slot in range(rules.lengths[rule]):
         covered -= goal.test_price + goal.level_price * rules.extra_levels[rule, slot]
     for place in range(n_near if covered > 0 else 0):
         if failed[place] == COVERED:
             state.gone[near[place]], fired[near[place]] = GONE, rule
-    return covered > 0
+    return _SETTLED
 
 
 @inline

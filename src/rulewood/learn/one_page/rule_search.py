@@ -13,6 +13,7 @@ from rulewood.learn.one_page.search import Search
 from rulewood.learn.one_page.splitting import ENTROPY, best_test
 from rulewood.runtime.arrays import Bytes, Floats, Ints
 from rulewood.runtime.threads import checkpoint
+from rulewood.table.layout import transposed
 
 _ROOM = 16
 """For conditions in a rule. A tree of under 2 ** 16 leaves needs no more."""
@@ -58,7 +59,7 @@ class RuleSearch:
     def __init__(self, search: Search, max_length: int | None) -> None:
         self.sample, self.work, self.rows = search.sample, search.work, search.sample.all_rows()
         self.n_classes, self.max_length = search.n_classes, min(max_length or _ROOM, _ROOM - 1)
-        self.codes, self.marks = self.sample.cells.T.copy(), new_marks(len(self.rows))
+        self.codes, self.marks = transposed(self.sample.cells), new_marks(len(self.rows))
 
     def counted(self, rules: RuleDraft, goal: Goal, first: Ints | None = None) -> Counted:
         """Rules that fire for no row are left out, and the last that is left needs no conditions."""
@@ -80,7 +81,6 @@ class RuleSearch:
         gone, matches = np.zeros(len(self.rows), dtype=np.uint8), matches_of(rules, self.codes)
         progress = Pass(self.codes, gone, self.marks, state.first.copy(), matches, state.losses)
         for rule in range(last):
-            checkpoint()
             revise(rules, rule, self.sample, progress, goal, self.max_length, self.work)
         return self.counted(rules, goal, np.where(gone, progress.fired, np.int32(last)))
 

@@ -8,6 +8,7 @@ from rulewood.runtime.arrays import Bytes, Flags, Floats, Ints, Longs, Words
 from rulewood.runtime.hashing import row_keys
 from rulewood.table.binning import MAX_BINS, Binned, apply_bins, binned, find_bins
 from rulewood.table.dataset import Dataset
+from rulewood.table.layout import transposed
 
 FEW_ROWS = 6_000
 """A table with at most this many distinct rows is enlarged before the search."""
@@ -49,7 +50,8 @@ def binned_table(data: Dataset, n_jobs: int | None) -> Binned:
         return binned(data, n_jobs)
     order, starts = _equal_rows(row_keys(data.values, data.n_rows), data.y)
     most_bins = MAX_BINS if len(starts) > FEW_ROWS else _BINS_FOR_FEW_ROWS
-    bins = find_bins(data.values_of(order[starts]), data.schema.n_levels, n_jobs, most_bins)
+    distinct = data.values if len(starts) == data.n_rows else data.values_of(np.sort(order[starts]))
+    bins = find_bins(distinct, data.schema.n_levels, n_jobs, most_bins)
     return Binned(bins, apply_bins(bins, data.values, n_jobs))
 
 
@@ -68,7 +70,7 @@ def distinct_rows(data: Dataset, table: Binned) -> tuple[Sample, Ints, Floats]:
     keys = row_keys((table.codes[column] for column in columns), data.n_rows)
     order, starts = _equal_rows(keys, data.y)
     rows, bins = order[starts], table.bins
-    cells, weights = table.codes[columns].T.copy().take(rows, axis=0), np.add.reduceat(data.weights[order], starts)
+    cells, weights = transposed(table.codes[columns]).take(rows, axis=0), np.add.reduceat(data.weights[order], starts)
     sample = Sample(cells, data.y[rows], weights, bins.n_bins[columns], bins.is_category[columns])
     return sample, columns, keys[rows] / 2.0**64
 

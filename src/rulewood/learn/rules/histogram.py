@@ -14,6 +14,7 @@ from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.cuts import cut_between
 from rulewood.table.dataset import Dataset
+from rulewood.table.layout import transposed
 from rulewood.table.sorting import NEW_VALUE, ROW_MASK
 
 AT_MOST, ABOVE, EQUALS, DIFFERS, IS_MISSING = range(5)
@@ -73,13 +74,7 @@ def _make_buckets(data: Dataset, n_stretches: int, n_jobs: int | None) -> Bucket
     by_column = np.empty((len(columns), data.n_rows), dtype=np.uint16 if first[-1] <= 2**16 else np.int32)
     buckets = Buckets(columns, first, sorted_slot, ordered.order, end, is_mixed, by_column)
     parallel_ranges(lambda *slots: _place_rows(buckets, data.values, *slots), len(columns), grain, n_jobs)
-    of_row = np.empty_like(by_column, shape=by_column.shape[::-1])
-
-    def turn(start: int, stop: int) -> None:
-        of_row[start:stop] = by_column[:, start:stop].T
-
-    parallel_ranges(turn, data.n_rows, _CELLS_AT_A_TIME // (len(columns) + 1), n_jobs)
-    return buckets._replace(of_row=of_row)
+    return buckets._replace(of_row=transposed(by_column, n_jobs))
 
 
 @kernel

@@ -1,13 +1,12 @@
 """Choosing among voting rules: the subset that, with the rows that it leaves wrong or uncovered, takes fewest bits."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulewood.models.ruleset import Rule
 from rulewood.runtime.arrays import Flags, Floats, Ints, Longs
-from rulewood.runtime.instructions import choose
 from rulewood.runtime.kernel import inline, kernel
 from rulewood.runtime.threads import checkpoint
 from rulewood.table.dataset import Dataset
@@ -18,6 +17,8 @@ _VOTE_UNITS = 1000
 _ROWS_A_SLICE = 10_000_000
 _FORCED = 0.0
 """As the price of a rule's bits: switch it whatever that costs."""
+_STANDING = np.dtype([("label", "i4"), ("own", "i4"), ("rival", "i4"), ("bits", "f8")], align=True)
+"""A row's class, its votes for that, its most votes for another, and what it costs when it is wrong or uncovered."""
 
 
 class Candidate(NamedTuple):
@@ -36,15 +37,11 @@ class _Election(NamedTuple):
     rule_vote: Ints
     rule_bits: Floats
     chosen: Flags
-    labels: Ints
-    error_bits: Floats
-    """What each row costs when it is wrong or uncovered."""
+    standings: Any
+    close: Ints
+    """Room for the rows of other classes whose outcome a rule's votes might change."""
     votes: Ints
-    """Shape (n_classes, n_rows), from the chosen rules."""
-    own: Ints
-    """Each row's votes for its own class."""
-    rival: Ints
-    """Each row's most votes for a class other than its own."""
+    """Shape (n_classes, n_rows), from the chosen rules, for the classes other than a row's own."""
 
 
 def chosen_subset(
@@ -56,20 +53,8 @@ def chosen_subset(
     n_classes = np.count_nonzero(data.class_totals)
     rate = float((tree_errors + n_classes - 1) / (data.class_totals.sum() + n_classes))
     rate = 0.45 if rate >= 0.5 else rate
-    _, labels, confidences, bits, rows = zip(*candidates, strict=True)
-    election = _Election(
-        np.cumsum([0, *map(len, rows)]),
-        np.concatenate(rows),
-        np.array(labels, dtype=np.int32),
-        np.ceil(np.array(confidences) * _VOTE_UNITS).astype(np.int32),
-        np.array(bits),
-        np.zeros(len(candidates), dtype=np.bool_),
-        data.y,
-        data.weights * math.log2((1 - rate) / rate * (n_classes - 1)),
-        np.zeros((data.n_classes, data.n_rows), dtype=np.int32),
-        *np.zeros((2, data.n_rows), dtype=np.int32),
-    )
-    surest_first = np.argsort(-np.array(confidences), kind="stable")
+    election = _new_election(data, candidates, math.log2((1 - rate) / rate * (n_classes - 1)))
+    surest_first = np.argsort(-np.array([candidate.confidence for candidate in candidates]), kind="stable")
     surest_last = surest_first[::-1].copy()
     _improve(election, np.arange(n_starting), _FORCED)
     for dearness in () if n_starting else (16.0, 8.0, 4.0, 2.0):  # So that wide rules get in before their fragments.
@@ -77,6 +62,26 @@ def chosen_subset(
     while _improve(election, surest_last, 1.0) + _improve(election, surest_first, 1.0):
         pass
     return [candidate for candidate, chosen in zip(candidates, election.chosen, strict=True) if chosen]
+
+
+def _new_election(data: Dataset, candidates: list[Candidate], error_bits: float) -> _Election:
+    _, labels, confidences, bits, covers = zip(*candidates, strict=True)
+    starts, standings = np.cumsum([0, *map(len, covers)]), np.zeros(data.n_rows, _STANDING)
+    standings["label"], standings["bits"] = data.y, data.weights * error_bits
+    rows = np.empty(starts[-1], dtype=np.int32)
+    for start, covered in zip(starts.tolist(), covers, strict=False):  # One call could keep Ctrl-C waiting.
+        rows[start : start + len(covered)] = covered
+    rules = np.array(labels, np.int32), np.ceil(np.array(confidences) * _VOTE_UNITS).astype(np.int32), np.array(bits)
+    votes = np.zeros((data.n_classes, data.n_rows), dtype=np.int32)
+    return _Election(
+        starts,
+        rows,
+        *rules,
+        np.zeros(len(candidates), dtype=np.bool_),
+        standings,
+        np.empty(data.n_rows, np.int32),
+        votes,
+    )
 
 
 def _improve(election: _Election, order: Longs, dearness: float) -> int:
@@ -101,9 +106,7 @@ def _improve_some(election: _Election, order: Longs, dearness: float) -> int:
             election.rule_vote[rule],
         )
         change = (_theory_bits(new_bits, n_chosen + sign) - _theory_bits(bits, n_chosen)) * dearness
-        change += (
-            _cost_of_taking(election, rows, label, vote) if sign > 0 else _cost_of_leaving(election, rows, label, vote)
-        )
+        change += _error_change(election, rows, label, sign * vote)
         if dearness == _FORCED or change < (-1e-6 if sign > 0 else 1e-9):  # A tie goes to the smaller set.
             _add_votes(election, rows, label, sign * vote)
             election.chosen[rule], n_chosen, n_switched, bits = sign > 0, n_chosen + sign, n_switched + 1, new_bits
@@ -117,43 +120,40 @@ def _theory_bits(bits: float, n_rules: int) -> float:
 
 
 @inline
-def _cost_of_taking(election: _Election, rows: Ints, label: int, vote: int) -> float:
-    """The change in the bits for errors, if these rows got this vote."""
-    votes, bits = election.votes[label], 0.0
-    for row in rows:
-        own, rival, after = election.own[row], election.rival[row], votes[row] + vote
-        is_right = choose(election.labels[row] == label, after > rival, (own > rival) & (own > after))
-        bits += election.error_bits[row] * (int(own > rival) - int(is_right))
-    return bits
-
-
-@inline
-def _cost_of_leaving(election: _Election, rows: Ints, label: int, vote: int) -> float:
-    bits = 0.0
-    for row in rows:
-        own, rival, is_own = election.own[row], election.rival[row], election.labels[row] == label
-        bits += election.error_bits[row] * (is_own & (own > rival) & (own - vote <= rival))
-        if (not is_own) & (own > 0) & (own <= rival) & (own > rival - vote):
-            bits -= election.error_bits[row] * (own > _rival_after(election, row, label, -vote))
+def _error_change(election: _Election, rows: Ints, label: int, change: int) -> float:
+    """The change in the bits for errors, if these rows' votes for a class changed by this much."""
+    standings, close, bits, n_close = election.standings, election.close, 0.0, 0
+    for row in rows:  # With no branch, the reads overlap.
+        standing = standings[row]
+        lead, is_own = standing.own - standing.rival, int(standing.label == label)
+        is_right = int(lead > 0)
+        bits += standing.bits * (is_own * (is_right - int(lead + change > 0)))
+        close[n_close] = row
+        n_close += (1 - is_own) & int(standing.own > 0) & (is_right ^ int(lead > change))
+    for row in close[:n_close]:
+        standing = standings[row]
+        is_right = int(standing.own > _rival_after(election, row, label, change))
+        bits += standing.bits * (int(standing.own > standing.rival) - is_right)
     return bits
 
 
 @inline
 def _rival_after(election: _Election, row: int, label: int, change: int) -> int:
     """A row's ``rival``, if the votes for a class other than its own changed by this much."""
-    votes, rival = election.votes[label, row] + change, int(election.rival[row])
-    if change > 0 or votes - change < rival:
-        return max(votes, rival)
+    votes, standing = election.votes[label, row] + change, election.standings[row]
+    if change > 0 or votes - change < standing.rival:
+        return int(max(votes, standing.rival))
     for other in range(len(election.votes)):
-        votes = max(votes, election.votes[other, row] * ((other != label) & (other != election.labels[row])))
-    return votes
+        votes = max(votes, election.votes[other, row] * ((other != label) & (other != standing.label)))
+    return int(votes)
 
 
 @inline
 def _add_votes(election: _Election, rows: Ints, label: int, change: int) -> None:
     for row in rows:
-        if election.labels[row] == label:
-            election.own[row] += change
+        standing = election.standings[row]
+        if standing.label == label:
+            standing.own += change
         else:
-            election.rival[row] = _rival_after(election, row, label, change)
-        election.votes[label, row] += change
+            standing.rival = _rival_after(election, row, label, change)
+            election.votes[label, row] += change
