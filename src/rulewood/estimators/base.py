@@ -16,10 +16,13 @@ from rulewood.models.decision import cost_matrix
 from rulewood.models.model import Model
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.files import PathLike
+from rulewood.runtime.threads import interruptibly
 from rulewood.table.dataset import Dataset
 from rulewood.table.encoding import encode_training
 from rulewood.table.frames import is_dask, is_pandas, result_frame
 from rulewood.table.schema import Schema
+
+_CELLS_FOR_LONG_KERNELS = 10_000_000
 
 
 def _cluster() -> Any:
@@ -70,7 +73,8 @@ class Estimator(Deploys, Explains, BaseEstimator):
 
     def fit_encoded(self, data: Dataset) -> Self:
         costs = self.cost_matrix(data.schema)
-        shape, record = self.learn(data)
+        is_huge = data.values.size > _CELLS_FOR_LONG_KERNELS
+        shape, record = interruptibly(lambda: self.learn(data)) if is_huge else self.learn(data)
         totals = np.array([data.weights.sum()]) if self.is_regressor else data.class_totals
         self.model_ = Model(type(self).__name__, data.schema, shape, totals, costs, record)
         return self

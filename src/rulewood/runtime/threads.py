@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import count, pairwise
@@ -15,6 +15,7 @@ R = TypeVar("R")
 
 # The failures of each parallel call that encloses the running code.
 _enclosing: ContextVar[tuple[list[BaseException], ...]] = ContextVar("rulewood_enclosing", default=())
+_abandoned: ContextVar[Sequence[BaseException]] = ContextVar("rulewood_abandoned", default=())
 
 
 class _Cancelled(BaseException):
@@ -58,8 +59,37 @@ def thread_count(n_jobs: int | None) -> int:
 
 def checkpoint() -> None:
     """Give up if Ctrl-C or an error has ended the enclosing parallel call. Call it between slices of long work."""
-    if any(_enclosing.get()):
+    if _abandoned.get() or any(_enclosing.get()):
         raise _Cancelled
+
+
+def interruptibly(function: Callable[[], R]) -> R:
+    """For work in which one kernel may run for seconds. Only the main thread hears Ctrl-C, so it just waits.
+
+    Interrupted work goes on unseen until its next checkpoint, so it must change nothing that outlives it.
+    """
+    if threading.current_thread() is not threading.main_thread() or _enclosing.get():
+        return function()
+    results: list[R] = []
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        _abandoned.set(failures)
+        try:
+            results.append(function())
+        except BaseException as error:
+            failures.append(error)
+
+    worker = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+    try:
+        worker.start()
+        while worker.is_alive():
+            worker.join(0.1)  # The signal may have gone to another thread, which would not end this wait.
+    except BaseException as error:
+        failures.append(error)
+    if failures:
+        raise failures[0]
+    return results[0]
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> list[R]:
