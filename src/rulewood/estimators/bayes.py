@@ -59,7 +59,8 @@ class NaiveBayesClassifier(_BayesClassifier):
         The Laplace correction, added to every count but the classes' own. With 0, a row that rules out every class
         gets the prior.
     numeric : {"binned", "gaussian", "kernel"}
-        Numbers and dates are binned by Fayyad and Irani's rule, or get a normal or a kernel density in each class.
+        Numbers and dates are binned by Fayyad and Irani's rule, eased where classes are many, or get a normal or a
+        kernel density in each class.
     min_bins : int
         Where the rule gives a column fewer bins, its heaviest are halved. A column of one bin is not used.
     """

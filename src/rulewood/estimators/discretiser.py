@@ -1,4 +1,4 @@
-"""The Bayes classifiers' binning, as a scikit-learn transformer."""
+"""Fayyad and Irani's binning, as a scikit-learn transformer."""
 
 from typing import Any, Self
 
