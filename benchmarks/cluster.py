@@ -172,8 +172,7 @@ def bytes_by_level(options) -> None:
 
     shards.Shards.total = measured
     print("| shards | nodes tallied | formula | measured | ratio |")
-    with cluster() as client:
-        client.direct_to_workers = True  # Or else the scheduler relays the last hop, which then counts twice.
+    with cluster():
         ours(TREE, files(options, N_SMALL))
     shards.Shards.total = total
 

@@ -12,13 +12,14 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import get_worker
+from distributed import get_worker, wait
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import rulewood as rw
 from rulewood.cli.app import run
 from rulewood.cluster import connected, fold_map, growing, pruning, shards
+from rulewood.cluster.partitions import Partitions
 from rulewood.runtime.errors import DataError, ParameterError, RulewoodWarning
 from rulewood.runtime.threads import thread_count
 from tests.support import EXAMPLES, mixed_table, reloaded
@@ -210,6 +211,15 @@ def test_an_ensemble_with_chance_is_as_accurate(estimator, n_classes, leeway, tm
         model.score(table[X.columns][1::2], table["y"][1::2]) for model in (local, reloaded(distributed, tmp_path))
     ]
     assert scores[1] == pytest.approx(scores[0], abs=leeway)
+
+
+def test_a_pass_is_not_scheduled_like_a_task_that_loads_data(client):
+    """Those go to any worker, which would copy the shard."""
+    table = shards.Shards(Partitions(client, rw.CARTClassifier(), spread(table_of()), "y", None))
+    passes = [table.each(lambda shard, state: None) for _ in range(4)]
+    wait(passes)
+    scheduler = client.cluster.scheduler
+    assert not any(scheduler.is_rootish(scheduler.tasks[future.key]) for future in passes[-1])
 
 
 def test_draws_do_not_depend_on_the_partitions():

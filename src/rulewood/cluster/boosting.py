@@ -141,7 +141,7 @@ class _Booster:
             trees = [draft.finished() for draft in drafts]
             steps = [(routes, nodes["value"].copy()) for nodes, routes in trees]
             self.states = shards.each(partial(_advanced, self.recipe, steps, self.survey.watching_stride), self.states)
-            pending.append(shards.client.map(operator.attrgetter("report"), self.states, key="report", pure=False))
+            pending.append(shards.beside(operator.attrgetter("report"), self.states))
             self.trees += [nodes for nodes, _ in trees]
             advance(1)
         self.reports += map(shards.sum_of, pending)

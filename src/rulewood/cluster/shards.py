@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from dask.sizeof import sizeof
+from dask.utils import funcname
 from distributed import wait
 from numpy.typing import NDArray
 
@@ -132,15 +134,24 @@ class Shards:
 
     def each(self, function: Callable[..., Any], states: Sequence[Any] | None = None) -> list[Any]:
         """For each shard, the future of ``function(shard, its state)``. A state is the result of an earlier call."""
-        return self.client.map(function, self.futures, states or [None] * len(self.futures), pure=False)
+        return self.beside(function, self.futures, states or [None] * len(self.futures))
+
+    def beside(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        """``map`` with a task for each shard, to run where its data is.
+
+        Each call is a task group of its own. Dask takes a large group with few inputs for one that loads data, and
+        sends its tasks to any worker, with a copy of their shard.
+        """
+        group = f"{funcname(function)}-{uuid4().hex}"
+        return self.client.map(function, *arguments, key=[(group, place) for place in range(len(self.futures))])
 
     def exchange(
         self, split: Callable[..., Any], n_parts: int, join: Callable[..., Any], states: Sequence[Any] | None = None
     ) -> list[Any]:
         """``split(shard, its state)`` gives a piece of each part. Returns each part's future ``join(*its pieces)``."""
-        pieces = list(map(task(split), self.futures, states or [None] * len(self.futures)))
-        joining, picking = task(join), task(operator.getitem)
-        return self.client.compute([joining(*(picking(own, part) for own in pieces)) for part in range(n_parts)])
+        pieces = self.each(split, states)
+        parts = (self.beside(operator.getitem, pieces, [part] * len(pieces)) for part in range(n_parts))
+        return [self.client.submit(join, *own, pure=False) for own in parts]
 
     def gather(self, futures: Sequence[Any]) -> list[Any]:
         """Their results. Dask delays a message that closely follows another, so futures are let go of here, a few
