@@ -39,7 +39,7 @@ class RuleDraft(NamedTuple):
         return RuleDraft(self.lengths[rules], self.columns[rules], self.extra_levels[rules], self.passes[rules])
 
     def copy(self) -> "RuleDraft":
-        return RuleDraft(*(array.copy() for array in self))
+        return self.only(np.arange(self.n_rules))
 
     def append(self, rule: int, column: int, extra_levels: int, passes: Bytes) -> None:
         slot = self.lengths[rule]

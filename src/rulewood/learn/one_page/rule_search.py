@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rulewood.learn.one_page.draft import Draft, Goal, fill_losses
+from rulewood.learn.one_page.growing import grow
 from rulewood.learn.one_page.routing import COLUMN, EXTRA_LEVELS, SIZE
 from rulewood.learn.one_page.rule_draft import RuleDraft
 from rulewood.learn.one_page.rule_matching import GONE, first_matches, matches_of, new_marks
 from rulewood.learn.one_page.rule_revision import Pass, revise
 from rulewood.learn.one_page.search import Search
-from rulewood.learn.one_page.splitting import ENTROPY, best_test
+from rulewood.learn.one_page.splitting import ENTROPY
 from rulewood.runtime.arrays import Bytes, Floats, Ints
-from rulewood.runtime.threads import checkpoint
 from rulewood.table.layout import transposed
 
 _ROOM = 16
@@ -67,8 +67,8 @@ class RuleSearch:
         if first is None:
             first = first_matches(matches_of(rules, self.codes), self.rows, 0)
         places = first * np.int64(self.n_classes) + sample.y
-        counts = np.bincount(places, sample.weights, rules.n_rules * self.n_classes).astype(np.float64)
-        counts = counts.reshape(-1, self.n_classes)
+        cells = np.bincount(places, sample.weights, rules.n_rules * self.n_classes)
+        counts = cells.astype(np.float64).reshape(-1, self.n_classes)
         fires = counts.sum(axis=1) > 0
         rules, counts = rules.only(fires), counts[fires]
         rules.lengths[-1], losses = 0, np.empty_like(counts)
@@ -146,24 +146,26 @@ class RuleSearch:
 
     def _seed(self, rows: Ints, leans: Floats, goal: Goal) -> RuleDraft:
         """Follow the richer branch of greedy splits between the rows that want the rule and those that do not."""
-        rule, work, side = RuleDraft.empty(1, _ROOM), self.work, self.work.sides[0]
-        best, best_length = -np.inf, 0
+        rule, space, best, best_length = RuleDraft.empty(1, _ROOM), Draft.empty(3, 2), -np.inf, 0
+        wishes = self.sample._replace(y=(leans > 0).astype(np.int32), weights=np.abs(leans))
+        free, wanted = Goal(np.empty((0, 0)), 0.0, -1.0, goal.level_price), leans.take(rows).clip(0).sum()
         for length in range(1, min(self.max_length, 8) + 1):
-            checkpoint()
-            here = leans.take(rows)
-            work.labels[: len(rows)], work.amounts[: len(rows)] = here > 0, np.abs(here)
-            wanted = here.clip(0).sum()
             if wanted - length * goal.test_price < max(best, 0):
                 break
-            column, _, extra = best_test(self.sample, rows, 2, work.columns, ENTROPY, goal.level_price, work, side)
-            if column < 0:
+            if (
+                len(
+                    grow(
+                        space, wishes, rows, self.work.columns, self.work.columns[None], ENTROPY, free, self.work
+                    ).nodes
+                )
+                == 1
+            ):
                 break
-            goes = side.take(self.codes[column].take(rows))
-            net, mass = np.bincount(goes, here, 2), np.bincount(goes, np.abs(here), 2)
-            branch = int(net[1] * mass[0] > net[0] * mass[1])
-            rule.append(0, column, extra, side == branch)
-            rows = rows[goes == branch]
-            if net[branch] - length * goal.test_price > best:
-                best, best_length = net[branch] - length * goal.test_price, length
+            column, (against, in_favour) = space.nodes[0, COLUMN], space.counts[1:].T
+            branch = int(in_favour[1] * against[0] > in_favour[0] * against[1])
+            rule.append(0, column, space.nodes[0, EXTRA_LEVELS], space.sides[0] == branch)
+            rows, wanted = rows[space.sides[0].take(self.codes[column].take(rows)) == branch], in_favour[branch]
+            if (worth := wanted - against[branch] - length * goal.test_price) > best:
+                best, best_length = worth, length
         rule.lengths[0] = best_length
         return rule

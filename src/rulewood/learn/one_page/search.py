@@ -148,18 +148,14 @@ class Search:
             return tree
         if tree.n_leaves == 1:
             return self.grown(rows, goal)[1]
-        starts = [
-            *(branch for branch in tree.branches() if branch.n_leaves > 1),
-            *enumerate(self.promising(rows, goal)[:_N_RIVALS]),
-        ]
+        columns = self.promising(rows, goal)[:_N_RIVALS]
 
-        def rival_from(search: Search, start: Draft | tuple[int, int]) -> Scored:
-            if isinstance(start, Draft):
-                return search.recounted(start.copy(), rows, goal)
-            criterion = ENTROPY if start[0] % 2 == 0 and self.n_classes > 2 else GINI
-            return search.grown(rows.copy(), goal, np.array([start[1]]), criterion)
+        def grown_from(search: Search, rank: int) -> Scored:
+            criterion = ENTROPY if rank % 2 == 0 and self.n_classes > 2 else GINI
+            return search.grown(rows.copy(), goal, columns[rank : rank + 1], criterion)
 
-        rivals = self._each(rival_from, starts[::-1], len(rows))[::-1]
+        rivals = [self.recounted(branch.copy(), rows, goal) for branch in tree.branches() if branch.n_leaves > 1]
+        rivals += self._each(grown_from, range(len(columns)), len(rows))
         rival = self.refitted(min(rivals, key=score_of)[1], rows, goal, 1) if rivals else best
         return rival[1] if rival[0] < best[0] - 1e-6 else tree
 

@@ -38,10 +38,12 @@ class Room(NamedTuple):
 
 def helpers_work(table: Table, work: Work) -> Work:
     """Scratch of its own, but the leader's description of the node, and its results."""
-    shared = {name: getattr(work, name) for name in ("cells", "move", "total", "gain", "ratio", "place")}
+    shared: dict[str, Any] = {
+        name: getattr(work, name) for name in ("cells", "move", "total", "gain", "ratio", "place")
+    }
     # The margins keep two threads' small arrays out of one cache line.
     padded = {name: np.empty(len(work.left) + 32)[16:-16] for name in ("known", "left", "term", "scale")}
-    return new_work(table)._replace(**shared, **padded)
+    return new_work(table)._replace(**shared | padded)
 
 
 @inline

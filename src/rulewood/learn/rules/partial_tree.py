@@ -106,7 +106,7 @@ class PartialTrees:
         if self.table.n_levels[column]:
             return Condition(column, levels=(node - child,), or_missing=or_missing)
         cut = cut_between(low, high, MIDPOINT)
-        return Condition(column, *((cut, None) if node > child else (None, cut)), or_missing=or_missing)
+        return Condition(column, cut if node > child else None, None if node > child else cut, or_missing=or_missing)
 
     def _make_room(self, n_places: int, n_nodes: int) -> None:
         """A new room has a new board, so a helper that still waits in the old one can take no task."""
