@@ -15,7 +15,7 @@ import numpy as np
 from rulewood.assess.checking import Check, awkward_classes, screened
 from rulewood.cluster.partitions import labelled, sample_size, task, unlabelled
 from rulewood.cluster.survey import LABEL, present_rows, sampling_keys
-from rulewood.runtime.errors import RulewoodWarning
+from rulewood.runtime.errors import DataError, RulewoodWarning
 from rulewood.table.schema import level_text
 
 _LEAST_DISTINCT_SHARE = 0.4  # No column with fewer distinct values a row counts as an identifier in memory.
@@ -26,8 +26,8 @@ def check_table(
 ) -> tuple[Check, int | None]:
     """The check, and the size of its sample, if it had one. ``n_rows`` need only be near."""
     frames, header, target = labelled(table, target, weight, regression=regression)
-    share = min(1.0, sample_size(len(header.names)) / max(1, n_rows))
-    samples = map(task(_sampled, share, regression), frames, range(len(frames)))
+    size = sample_size(len(header.names))
+    samples = map(task(_sampled, size / max(1, n_rows), size / len(frames), regression), frames, range(len(frames)))
     check, counts = client.compute(task(_checked, target, regression, use)(*samples)).result()
     if check.n_rows == counts.total():
         return check, None
@@ -44,15 +44,18 @@ def check_table(
     return replace(check, n_rows=counts.total(), classes=classes, findings=findings), check.n_rows
 
 
-def _sampled(share: float, regression: bool, frame: Any, index: int) -> tuple[Any, Counter]:
+def _sampled(share: float, fewest: float, regression: bool, frame: Any, index: int) -> tuple[Any, Counter]:
     """Some of a partition's rows, in order, and the number of all its rows in each class."""
     frame = present_rows(frame)[0]
     codes, labels = (np.zeros(len(frame), np.int32), np.zeros(1)) if regression else frame[LABEL].factorize()
     counts = zip(map(level_text, labels.tolist()), np.bincount(codes, minlength=len(labels)).tolist(), strict=True)
+    share = max(share, fewest / max(1, len(frame)))  # Most rows may have no label, or no weight.
     return frame[sampling_keys(codes, index) < share], Counter(dict(counts))
 
 
 def _checked(target: str, regression: bool, use: Sequence[str], *samples: tuple[Any, Counter]) -> tuple[Check, Counter]:
     frames, counts = zip(*samples, strict=True)
+    if not any(count.total() for count in counts):
+        raise DataError(f"No row has a value of {target!r} and a weight above zero. Training needs at least one.")
     with warnings.catch_warnings(action="ignore", category=RulewoodWarning):  # The client says what is left out.
         return screened(*unlabelled(frames, target), regression=regression, use=use)[1], sum(counts, Counter())
