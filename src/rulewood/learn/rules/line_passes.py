@@ -42,8 +42,10 @@ def helpers_work(table: Table, work: Work) -> Work:
         name: getattr(work, name) for name in ("cells", "move", "total", "gain", "ratio", "place")
     }
     # The margins keep two threads' small arrays out of one cache line.
-    padded = {name: np.empty(len(work.left) + 32)[16:-16] for name in ("known", "left", "term", "scale")}
-    return new_work(table)._replace(**shared | padded)
+    padded: dict[str, Any] = {
+        name: np.empty(len(work.left) + 32)[16:-16] for name in ("known", "left", "term", "scale")
+    }
+    return new_work(table)._replace(**shared, **padded)
 
 
 @inline
