@@ -8,6 +8,16 @@ from rulewood.estimators.catalog import LEARNERS
 CLASSIFIERS = [entry.classifier for entry in LEARNERS.values()]
 REGRESSORS = [entry.regressor for entry in LEARNERS.values() if entry.regressor]
 ESTIMATORS = CLASSIFIERS + REGRESSORS
+COVERING = [
+    rw.RipperClassifier(),
+    rw.PARTClassifier(),
+    rw.CN2Classifier(),
+    rw.CN2Classifier(ordered=False),
+    rw.CN2Classifier(criterion="entropy"),
+    rw.CN2Classifier(criterion="m-estimate", max_conditions=None),
+    rw.C45RulesClassifier(),
+    rw.C45RulesClassifier(ordered=True),
+]
 
 
 def family(*names):

@@ -12,21 +12,10 @@ from sklearn.base import clone
 
 import rulewood as rw
 from rulewood.models.ruleset import rule_length
-from tests.catalog import CLASSIFIERS, ESTIMATORS, each, family, quick
+from tests.catalog import CLASSIFIERS, COVERING, ESTIMATORS, each, family, quick
 from tests.export.models import answers
 from tests.pitfalls.common import READABLE, as_target, column, deep_tree, fitted, is_perfect
 from tests.support import mixed_table, reloaded, split_pair
-
-COVERING = [
-    rw.RipperClassifier(),
-    rw.PARTClassifier(),
-    rw.CN2Classifier(),
-    rw.CN2Classifier(ordered=False),
-    rw.CN2Classifier(criterion="entropy"),
-    rw.CN2Classifier(criterion="m-estimate", max_conditions=None),
-    rw.C45RulesClassifier(),
-    rw.C45RulesClassifier(ordered=True),
-]
 
 
 def test_29_a_very_deep_tree_needs_no_recursion(tmp_path):

@@ -17,19 +17,10 @@ from rulewood.learn.rules.histogram import Histogram, make_buckets
 from rulewood.learn.rules.row_sets import RowSets, draw, packed
 from rulewood.learn.rules.specialising import likelihood_ratio
 from rulewood.table.encoding import encode_training
+from tests.catalog import COVERING
 from tests.rules.printed import assert_same_predictions
 from tests.support import buys_computer, mixed_table
 
-COVERING = [
-    rw.RipperClassifier(),
-    rw.PARTClassifier(),
-    rw.CN2Classifier(),
-    rw.CN2Classifier(ordered=False),
-    rw.CN2Classifier(criterion="entropy"),
-    rw.CN2Classifier(criterion="m-estimate", max_conditions=None),
-    rw.C45RulesClassifier(),
-    rw.C45RulesClassifier(ordered=True),
-]
 covering = pytest.mark.parametrize("learner", COVERING, ids=repr)
 every = pytest.mark.parametrize("learner", [*COVERING, rw.OneRClassifier()], ids=repr)
 

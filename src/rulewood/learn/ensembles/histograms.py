@@ -14,14 +14,12 @@ Histograms are flat: the i-th column's bins begin at bin ``i * SPACING``, and ea
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from rulewood.runtime.arrays import Bytes, Flags, Ints, Longs
 from rulewood.runtime.instructions import add_pair, keep_apart, prefetch
 from rulewood.runtime.kernel import inline, kernel
-from rulewood.runtime.threads import parallel_ranges
 from rulewood.table.binning import binned, in_set
 from rulewood.table.dataset import Dataset
+from rulewood.table.layout import transposed
 
 GROUP = 8
 """Chosen columns are tallied this many at a time, so that their bins fit in the nearest cache."""
@@ -66,19 +64,9 @@ class Cells(NamedTuple):
 def cells_of(data: Dataset, n_jobs: int | None) -> Cells:
     if "cells" not in data.shared:
         bins, codes = binned(data, n_jobs)
-        by_row = np.empty(codes.size, dtype=np.uint8)
-        grain = 10**6 // len(codes)
-        parallel_ranges(lambda start, stop: _transpose(codes, start, stop, by_row), data.n_rows, grain, n_jobs)
+        by_row = transposed(codes, n_jobs).ravel()
         data.shared["cells"] = Cells(by_row, codes.ravel(), bins.n_bins, bins.is_category, data.n_rows)
     return data.shared["cells"]
-
-
-@kernel
-def _transpose(codes: Bytes, start: int, stop: int, by_row: Bytes) -> None:
-    for first in range(start, stop, 64):
-        for column in range(codes.shape[0]):
-            for row in range(first, min(first + 64, stop)):
-                by_row[row * codes.shape[0] + column] = codes[column, row]
 
 
 @kernel
