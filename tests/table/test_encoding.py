@@ -14,8 +14,9 @@ from numpy.testing import assert_array_equal
 import rulewood as rw
 from rulewood.runtime.limits import MAX_CLASSES, MAX_COLUMNS
 from rulewood.table.cuts import cut_between
-from rulewood.table.encoding import encode_scoring, encode_training
+from rulewood.table.encoding import encode_training
 from rulewood.table.moments import moment_number, moment_text
+from rulewood.table.scoring import encode_scoring
 from rulewood.table.sorting import NEW_VALUE, ROW_MASK, sort_columns
 from tests.support import split_pair
 

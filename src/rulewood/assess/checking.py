@@ -18,7 +18,7 @@ from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.runtime.hashing import row_keys
 from rulewood.runtime.threads import parallel_map
 from rulewood.table.cells import MICROSECONDS_A_DAY, Cells, Coded, Ordered, cells_of
-from rulewood.table.frames import result_frame
+from rulewood.table.frames import column_jobs, result_frame
 from rulewood.table.moments import moment_text
 from rulewood.table.schema import Kind, level_text
 
@@ -151,7 +151,7 @@ def numeric_target(y: Any) -> str | None:
 def check_examples(examples: Examples, advice: str | None = None) -> Check:
     probe = Probe(examples)
     jobs = [job for job in zip(examples.names, examples.columns, strict=True) if job[0] not in examples.hidden]
-    studies = parallel_map(lambda job: _study(*job, probe), jobs, None if examples.n_rows > 30_000 else 1)
+    studies = parallel_map(lambda job: _study(*job, probe), jobs, column_jobs(examples.n_rows, None))
     counts = np.bincount(examples.y).tolist() if examples.classes else []
     classes = dict(zip(examples.outcome.class_names, counts, strict=True))
     findings = [

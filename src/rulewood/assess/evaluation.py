@@ -16,8 +16,8 @@ from rulewood.runtime.arrays import Floats, Ints
 from rulewood.runtime.errors import DataError, RulewoodWarning, listing, notice
 from rulewood.table import targets
 from rulewood.table.cells import as_coded
-from rulewood.table.encoding import Scoring, Unseen, announce_unseen
 from rulewood.table.schema import level_text
+from rulewood.table.scoring import Scoring, Unseen, announce_unseen
 
 _MOST_NEW_CLASSES = 1_000
 

@@ -14,7 +14,7 @@ from rulewood.runtime.threads import parallel_map
 from rulewood.table import targets
 from rulewood.table.cells import Cells, Ordered, cells_of, size_of, take
 from rulewood.table.encoding import check_size
-from rulewood.table.frames import Frame, as_frame, is_pandas
+from rulewood.table.frames import Frame, as_frame, column_jobs, is_pandas
 from rulewood.table.schema import Label, Schema, match_names
 
 
@@ -95,7 +95,7 @@ def examples_of(X: Any, y: Any, sample_weight: Any = None, *, regression: bool =
         raise DataError(f"The table has no {'columns' if frame.n_rows else 'rows'} to learn from. Add some.")
     check_size(frame)
     name, classes, encoded, weights, rows = targets.encode_target(y, sample_weight, frame.n_rows, regression=regression)
-    columns = parallel_map(frame.cells, range(len(frame.names)), None if frame.n_rows > 30_000 else 1)
+    columns = parallel_map(frame.cells, range(len(frame.names)), column_jobs(frame.n_rows, None))
     present = np.full(frame.n_rows, rows is None)
     if rows is not None:
         columns, present[rows] = [take(column, rows) for column in columns], True

@@ -23,9 +23,10 @@ from rulewood.table import targets
 from rulewood.table.binning import MAX_BINS, Bins, find_bins
 from rulewood.table.cells import MICROSECONDS_A_DAY, Coded, cells_of
 from rulewood.table.dataset import Dataset
-from rulewood.table.encoding import encode_features, encode_scoring
+from rulewood.table.encoding import encode_features
 from rulewood.table.frames import as_frame
 from rulewood.table.schema import Schema
+from rulewood.table.scoring import encode_scoring
 
 LABEL, WEIGHT = "\0label", "\0weight"
 """The names under which these travel beside a partition's columns."""

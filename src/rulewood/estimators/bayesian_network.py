@@ -25,9 +25,9 @@ from rulewood.runtime.files import PathLike, whole_file
 from rulewood.runtime.limits import MAX_PARENTS, MAX_ROWS
 from rulewood.table.bif import Node, bif_lines, read_bif
 from rulewood.table.cells import Coded, is_null
-from rulewood.table.encoding import encode_cell, encode_scoring
 from rulewood.table.frames import as_frame, is_pandas, result_frame
 from rulewood.table.schema import level_text, match_names
+from rulewood.table.scoring import encode_cell, encode_scoring
 from rulewood.table.targets import checked_weights, on_row_scale
 
 if TYPE_CHECKING:

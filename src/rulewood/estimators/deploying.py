@@ -12,8 +12,8 @@ from rulewood.models.model import Model
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError, listing, notice
 from rulewood.table.cells import is_null
-from rulewood.table.encoding import encode_cell
 from rulewood.table.schema import Column, match_names
+from rulewood.table.scoring import encode_cell
 
 
 class Deploys:

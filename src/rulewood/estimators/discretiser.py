@@ -13,8 +13,9 @@ from rulewood.learn.bayes.discretise import MAX_BINS, learn_edges
 from rulewood.models.variables import Variable
 from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError
-from rulewood.table.encoding import encode_scoring, encode_training
+from rulewood.table.encoding import encode_training
 from rulewood.table.frames import is_pandas, result_frame
+from rulewood.table.scoring import encode_scoring
 
 _ALLOWED = {"min_bins": whole(1, MAX_BINS), "encode": one_of("ordinal", "labels"), "n_jobs": COMMON["n_jobs"]}
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from rulewood.models.model import Model
 from rulewood.runtime.errors import DataError
-from rulewood.table.encoding import Scoring
 from rulewood.table.frames import is_pandas
+from rulewood.table.scoring import Scoring
 
 
 def one_row(model: Model, row: Any) -> Scoring:

@@ -15,10 +15,11 @@ from rulewood.explain.wording import name_text
 from rulewood.models.condition import Condition, is_missing
 from rulewood.runtime.errors import listing, notice, suggestion
 from rulewood.runtime.limits import MAX_COLUMNS
-from rulewood.table.encoding import encode_features, level_code
+from rulewood.table.encoding import encode_features
 from rulewood.table.frames import Frame, as_frame, is_pandas
 from rulewood.table.moments import is_printable, moment_number
 from rulewood.table.schema import Column, Kind, Schema, Storage, level_text, match_names
+from rulewood.table.scoring import level_code
 
 _ORDERED: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind != "category")
 _LOOKS: dict[Kind, str] = {

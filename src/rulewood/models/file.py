@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from functools import cache, partial
 from importlib import import_module
-from operator import call
 from typing import IO, Any
 
 import numpy as np
@@ -46,8 +45,8 @@ def write_file(path: PathLike, content: Any, settings: Any = None) -> None:
     if excess := _excess(len(text) + _CHECKSUM_BYTES, array_bytes):
         raise ExportError(f"This model {excess}. Train a smaller one.")
     with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
-        jobs = partial(_write_arrays, archive, arrays), partial(_checksum, text, arrays)
-        _, checksum = parallel_map(call, jobs, None if array_bytes > _BYTES_WORTH_A_THREAD else 1)
+        jobs: list[partial[Any]] = [partial(_write_arrays, archive, arrays), partial(_checksum, text, arrays)]
+        _, checksum = parallel_map(lambda job: job(), jobs, None if array_bytes > _BYTES_WORTH_A_THREAD else 1)
         text = f'{{"checksum": "{checksum}", '.encode() + text[1:]
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text, zipfile.ZIP_DEFLATED, compresslevel=1)
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from rulewood.models.decision import decide, level_ties
 from rulewood.models.shape import Shape, require
 from rulewood.runtime.arrays import Floats, Ints
-from rulewood.table.encoding import Scoring, encode_scoring
 from rulewood.table.schema import Schema
+from rulewood.table.scoring import Scoring, encode_scoring
 
 _RECORD_SHAPES: dict[str, tuple[int | None, ...]] = {
     "alpha": (1,),

@@ -28,6 +28,10 @@ class Frame:
         return cells_of(self.column(position), self.names[position])
 
 
+def column_jobs(n_rows: int, n_jobs: int | None) -> int | None:
+    return n_jobs if n_rows >= 30_000 else 1  # Shorter columns spend their time holding the GIL.
+
+
 def is_pandas(table: object) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series)

@@ -21,8 +21,8 @@ def copy_columns(matrix: NDArray[Any], sources: Ints, targets: Ints, out: Floats
     def copy_by_kernel(start: int, stop: int) -> None:
         flat = matrix.ravel("K")
         flat.flags.writeable = False  # One signature, whether or not the caller's array is writable.
-        steps = (matrix.shape[1], 1) if matrix.flags.c_contiguous else (1, len(matrix))
-        _copy(flat, *steps, sources, targets, start, stop, out, gaps)
+        row_step, column_step = (matrix.shape[1], 1) if matrix.flags.c_contiguous else (1, len(matrix))
+        _copy(flat, row_step, column_step, sources, targets, start, stop, out, gaps)
 
     def copy_by_numpy(start: int, stop: int) -> None:
         out[targets, start:stop] = block = matrix[start:stop].T[sources]

@@ -21,7 +21,7 @@ from rulewood.explain.wording import counted, name_text
 from rulewood.models.model import Model
 from rulewood.runtime.errors import ParameterError
 from rulewood.runtime.files import PathLike, whole_file
-from rulewood.table.encoding import Scoring
+from rulewood.table.scoring import Scoring
 
 _WORKINGS: dict[str, tuple[str, Callable[[Lesson], Iterable[Block]]]] = {
     "id3": ("ID3", id3_steps),

@@ -20,8 +20,8 @@ from rulewood.models.ruleset import RuleSet
 from rulewood.models.shape import Shape
 from rulewood.runtime.arrays import Floats
 from rulewood.table.dataset import Dataset
-from rulewood.table.encoding import Scoring
 from rulewood.table.schema import level_text
+from rulewood.table.scoring import Scoring
 
 MOST_LINES = 30
 """Of one table or listing, unless every step is wanted."""

@@ -14,7 +14,7 @@ from rulewood.models.model import Model
 from rulewood.models.ruleset import RuleSet
 from rulewood.runtime import progress
 from rulewood.runtime.arrays import Floats
-from rulewood.table.encoding import Scoring
+from rulewood.table.scoring import Scoring
 
 _CELLS_AT_A_TIME = 2**24
 

@@ -14,8 +14,8 @@ from rulewood.models.decision import decide
 from rulewood.models.model import Model
 from rulewood.runtime.arrays import Bytes, Floats
 from rulewood.runtime.hashing import row_keys
-from rulewood.table.encoding import Scoring
 from rulewood.table.schema import Column, Schema
+from rulewood.table.scoring import Scoring
 
 Texts: TypeAlias = NDArray[np.object_]
 

@@ -14,8 +14,8 @@ from rulewood.runtime.arrays import Floats
 from rulewood.runtime.errors import DataError, ModelFileError, ParameterError, listing, notice
 from rulewood.table.cells import MICROSECONDS_A_DAY
 from rulewood.table.dataset import Dataset
-from rulewood.table.encoding import level_code
 from rulewood.table.schema import Column, Label, Schema, match_names
+from rulewood.table.scoring import level_code
 
 EARLY_ROWS = 10_000
 """Bins are chosen afresh after each batch, until this many rows have been seen."""
