@@ -20,6 +20,7 @@ from rulewood.learn.trees.state import (
 from rulewood.learn.trees.subsets import best_subset, purity
 from rulewood.learn.trees.tallies import label_rows, tally_levels, tally_missing, weight_of
 from rulewood.runtime.arrays import Longs
+from rulewood.runtime.instructions import keep_apart
 from rulewood.runtime.kernel import inline, kernel
 
 
@@ -28,6 +29,7 @@ def choose_binary(
     table: Table, settings: Settings, arena: Arena, start: int, stop: int, work: Work, sapling: Sapling, node: int
 ) -> None:
     """Give a node the test of greatest gain, even if that is zero: the next split may pay, as in an exclusive-or."""
+    keep_apart()
     rows = arena.lines[arena.lines.shape[0] - 1]
     criterion, width = label_rows(table, rows, start, stop, sapling.totals[node], settings.criterion, work)
     impurity = sapling.totals[node, 2] if table.n_classes == 0 else -purity(work.total, criterion, width, table.n_log_n)
@@ -79,7 +81,7 @@ def try_binary(
     return bar
 
 
-@kernel
+@inline
 def _best_cut(
     table: Table,
     line: Longs,
