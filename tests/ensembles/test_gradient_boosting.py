@@ -81,6 +81,17 @@ def test_threads_that_share_a_tree_grow_the_same_one(shape, loss):
     assert len({pickle.dumps(model.set_params(n_jobs=n).fit(X, y, weights).model_) for n in (1, 2, 5)}) == 1
 
 
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_tallying_only_the_tried_columns_gives_the_trees_that_subtraction_does(n_jobs, monkeypatch):
+    X, y, weights = coarse_table(5, 3_000, 60)
+    settings = {"max_leaves": 40, "monotonic_cst": {0: 1}, "categorical_features": [2], "n_jobs": n_jobs}
+    model, files = rw.GradientBoostingRegressor(n_estimators=3, **settings), set()
+    for rows_a_bin in (0, 2, 1_000):
+        monkeypatch.setattr(best_first, "_DIRECT_ROWS_A_BIN", rows_a_bin)
+        files.add(pickle.dumps(model.fit(X, y, weights).model_))
+    assert len(files) == 1
+
+
 def test_a_full_pool_of_histograms_changes_nothing(monkeypatch):
     X, y, _ = coarse_table(4, 20_000)
     model = rw.GradientBoostingRegressor(n_estimators=2, max_leaves=30, n_jobs=2)

@@ -68,6 +68,19 @@ def test_arrays_of_any_layout(layout, dtype):
     assert_array_equal(encode_training(X, np.arange(9000) % 2).values, X.T)
 
 
+@pytest.mark.parametrize("n_rows", [10, 9000])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_a_pandas_frame_of_one_type_encodes_as_its_columns_do(dtype, n_rows):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(99, size=(n_rows, 3)).astype(dtype), columns=list("abc"))
+    if dtype != np.int16:
+        frame.loc[n_rows - 1, "b"] = np.nan
+    whole, apart = (encode_training(X, np.arange(n_rows) % 2) for X in (frame, frame.to_dict("series")))
+    assert whole.schema.columns == apart.schema.columns
+    assert_array_equal(whole.values, apart.values)
+    moved = encode_scoring(frame[["c", "b", "a"]], whole.schema, np.array([0, 1], np.int32))
+    assert_array_equal(moved.values[:2], apart.values[:2])
+
+
 def scored(trained_on, given_now):
     schema = encode_training({"x": trained_on}, range(len(trained_on)), categorical_features=None).schema
     return encode_scoring({"x": given_now}, schema, np.zeros(1, np.int32)).values[0].tolist()

@@ -44,6 +44,7 @@ _NONE = -1
 _GROUP = 16
 _SPARE_SLOTS = 2  # For siblings whose histograms there is no room to keep.
 _POOL_BYTES = 2**29
+_DIRECT_ROWS_A_BIN = 2
 _LARGEST_STEP = 10.0
 _TASKS_BETWEEN_CHECKPOINTS = 5_000
 
@@ -103,7 +104,7 @@ def new_workshop(cells: Cells, problem: Problem, columns: Ints, rules: BoostingR
     job["max_depth"], job["n_tried"] = rules.max_depth or max_leaves, rules.n_columns
     job["subsample"], job["learning_rate"] = rules.subsample, rules.learning_rate
     # Subtracting costs as much for a column that is not tried, so it pays later when few are.
-    job["most_direct_rows"] = 2 * int(cells.n_bins.sum()) * n_columns // rules.n_columns**2
+    job["most_direct_rows"] = _DIRECT_ROWS_A_BIN * int(cells.n_bins.sum()) * n_columns // rules.n_columns**2
     job["is_weighted"] = (problem.weights != 1).any()
     return Workshop(
         columns=columns,
