@@ -179,3 +179,14 @@ def test_the_size_estimate_is_close(tmp_path, suffix):
     for name in "ab":
         getattr(table, f"write_{suffix}")(tmp_path / f"{name}.{suffix}")
     assert estimate_size(tmp_path) == pytest.approx((100_000, 3, 100_000 * (8 + 8 + 16)), rel=0.05)
+
+
+def test_a_code_outside_the_sample_still_makes_its_column_text(tmp_path):
+    rows = [f"{'007' if row == 4_321 else row % 9},{row},{'ab'[row % 2]}" for row in range(5_000)]
+    (path := tmp_path / "codes.csv").write_text("\n".join(["code,row,y", *rows]))
+    with pytest.warns(rw.RulewoodWarning):
+        sample = read_sample(path, 20)
+    assert sample.height == 20
+    assert 4_321 not in sample["row"]
+    assert sample.schema == rw.read_table(path).schema
+    assert sample["code"].dtype == pl.String

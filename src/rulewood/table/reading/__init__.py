@@ -77,7 +77,7 @@ def read_batches(
 
 
 def read_sample(source: PathLike, n_rows: int, *, seed: int = 0, options: ReadOptions | None = None) -> "pl.DataFrame":
-    """A random sample of a source of any size, in file order, typed by what the sample holds."""
+    """A random sample of a source of any size, in file order, typed by what it holds and by any codes such as 007."""
     from rulewood.table.reading import tables
     from rulewood.table.reading.source import opened
 

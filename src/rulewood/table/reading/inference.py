@@ -121,14 +121,18 @@ def _are_codes(column: Written, text: pl.Series, figures: Figures) -> bool:
         return text.n_unique() <= min(_FEW_LEVELS, text.count() / 2)
     if text.str.contains("[.,]").any():
         return False
-    too_long = text.str.contains("^[0-9]{19,}$") & text.cast(pl.Int64, strict=False).is_null()
-    codes = too_long | text.str.contains(ZERO_PADDED)
+    codes = code_cells(text)
     if codes.any():
         notice(
             f"Column {column.name!r} is read as text, because {column.example(codes)} looks like a code. "
             f"For numbers, pass --numbers {column.name!r}."
         )
     return bool(codes.any())
+
+
+def code_cells(text: pl.Series) -> pl.Series:
+    too_long = text.str.contains("^[0-9]{19,}$") & text.cast(pl.Int64, strict=False).is_null()
+    return too_long | text.str.contains(ZERO_PADDED)
 
 
 def _strays(text: pl.Series, fits: pl.Series) -> pl.Series:

@@ -8,10 +8,10 @@ import polars as pl
 
 from rulewood.runtime import progress
 from rulewood.runtime.errors import notice
-from rulewood.table.reading.blocks import Block
+from rulewood.table.reading.blocks import Block, nameless
 from rulewood.table.reading.conforming import Conformer, expected_columns
 from rulewood.table.reading.habits import Habits
-from rulewood.table.reading.inference import typed_table
+from rulewood.table.reading.inference import code_cells, typed_table
 from rulewood.table.reading.numbers import outgrows_floats
 from rulewood.table.reading.options import ReadOptions
 from rulewood.table.reading.source import Source, stacked
@@ -34,15 +34,25 @@ def sampled(source: Source, size: int, seed: int) -> pl.DataFrame:
     """The rows with the least random keys, in file order. Only those and one block are ever held."""
     generator, keys, n_rows = np.random.default_rng(seed), np.empty(0), 0
     held: list[Block] = []
+    codes: dict[str, Block] = {}
     for block in _watched(source.blocks()):
         n_rows += block.cells.height
+        if source.is_text:
+            codes |= _rows_with_codes(block, codes)
         held, keys = [*held, block], np.append(keys, generator.random(block.cells.height))
         if len(keys) > size:
             chosen = np.sort(keys.argpartition(size)[:size])
             held, keys = [_joined(held).taken(chosen)], keys[chosen]
     if n_rows > size:
         notice(f"Using a random sample of {size:,} of the {n_rows:,} rows.")
-    return _inferred(_joined(held), source)
+    return _inferred(_joined([*held, *(codes.values() if n_rows > size else ())]), source).head(size)
+
+
+def _rows_with_codes(block: Block, known: Collection[str]) -> dict[str, Block]:
+    """For each further column, a row with a cell such as 007. One settles the column's type, sampled or not."""
+    texts = (column for column in block.cells if column.dtype == pl.String and column.name not in known)
+    rows = {text.name: code_cells(nameless(text)).arg_true() for text in texts}
+    return {name: block.taken(found[:1].to_numpy()) for name, found in rows.items() if len(found)}
 
 
 def _watched(blocks: Iterable[Block]) -> Iterator[Block]:
