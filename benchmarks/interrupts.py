@@ -1,7 +1,7 @@
 """python -m benchmarks.interrupts [NAME...]: how long Ctrl-C takes to end a fit or a command.
 
 Each job is started afresh and sent SIGINT at each of the moments, until it ends by itself. "wait" is the longest time
-from the signal to the end of the process. "deaf" is the longest stretch, at any time in a fit, in which Python could
+from the signal to the end of the process. "deaf" is the longest stretch, at any time in a call, in which Python could
 not have handled a signal.
 """
 
@@ -15,10 +15,12 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import numba
 import polars as pl
 
 import rulewood as rw
@@ -26,8 +28,8 @@ from benchmarks.wide.shapes import TABLES, as_input, as_polars, table
 from rulewood.estimators.catalog import LEARNERS, learner_class
 
 _PATIENCE = 10
-_FORK = get_context("fork")
 FITS = [*LEARNERS, *(f"{name}:regression" for name, entry in LEARNERS.items() if entry.regressor)]
+READS = {"read-csv": "large.csv", "read-workbook": "large.xlsx"}
 COMMANDS = {
     "reading": "check large.csv -t y",
     "reading-workbook": "check large.xlsx -t y",
@@ -56,7 +58,9 @@ def _waits(start: Callable[[], tuple[int, Callable[[float], bool]]], moments: Se
             ends(_PATIENCE)
 
 
-def _fit(estimator: Any, X: Any, y: Any, weights: Any, deaf: Any) -> None:
+def _listening(job: Callable[[], object], deaf: Any) -> None:
+    os.setpgid(0, 0)
+    warnings.simplefilter("ignore")
     heard = time.perf_counter()
 
     def hear(*_: object) -> None:
@@ -68,24 +72,33 @@ def _fit(estimator: Any, X: Any, y: Any, weights: Any, deaf: Any) -> None:
     signal.signal(signal.SIGALRM, hear)
     signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
     with suppress(KeyboardInterrupt):
-        estimator.fit(X, y, weights)
+        job()
     hear()
+    os._exit(0)  # A notebook would go on, and not wait for the interpreter to shut down.
 
 
-def fit_waits(name: str, shape: str, n_rows: int, moments: Sequence[float]) -> tuple[list[float], float]:
-    learner, _, regression = name.partition(":")
-    estimator, deaf = learner_class(learner, regression=bool(regression))(), _FORK.RawValue("d", 0)
-    X, y, weights = table(shape, n_rows, regression=bool(regression))
-    X, some = as_input("polars" if shape == "10000-levels" else "numpy", shape, X), max(100, 100_000 // X.shape[1])
-    estimator.fit(X[:some], y[:some], None if weights is None else weights[:some])  # It compiles.
+def call_waits(job: Callable[[], object], method: str, moments: Sequence[float]) -> tuple[list[float], float]:
+    context: Any = get_context(method)
+    deaf = context.RawValue("d", 0)
 
     def start() -> tuple[int, Callable[[float], bool]]:
-        child = _FORK.Process(target=_fit, args=(estimator, X, y, weights, deaf))
+        child = context.Process(target=_listening, args=(job, deaf))
         child.start()
-        os.setpgid(child.pid, 0)
+        while os.getpgid(child.pid) != child.pid:
+            time.sleep(0.005)
         return child.pid, lambda seconds: child.join(seconds) or not child.is_alive()
 
     return list(_waits(start, moments)), deaf.value
+
+
+def _fitting(name: str, shape: str, n_rows: int, *, cold: bool) -> Callable[[], object]:
+    learner, _, regression = name.partition(":")
+    estimator = learner_class(learner, regression=bool(regression))()
+    X, y, weights = table(shape, n_rows, regression=bool(regression))
+    X, some = as_input("polars" if shape == "10000-levels" else "numpy", shape, X), max(100, 100_000 // X.shape[1])
+    if not cold:
+        estimator.fit(X[:some], y[:some], None if weights is None else weights[:some])
+    return partial(estimator.fit, X, y, weights)
 
 
 def _write_inputs(words: Sequence[str], folder: Path, shape: str, n_rows: int) -> None:
@@ -133,21 +146,29 @@ def command_waits(name: str, folder: Path, moments: Sequence[float]) -> tuple[li
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", default=[*FITS, *COMMANDS], help=", ".join([*FITS, *COMMANDS]))
+    parser.add_argument("names", nargs="*", default=(names := [*FITS, *READS, *COMMANDS]), help=", ".join(names))
     parser.add_argument("--table", default="plain", choices=list(TABLES))
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--at", type=float, nargs="+", default=[0.3, 1, 3], help="seconds from the start")
+    parser.add_argument("--cold", action="store_true", help="interrupt fits while they compile")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| job | signals | wait, s | deaf, s |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
+        if options.cold:
+            numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = folder
         for name in options.names:
             if name in COMMANDS:
                 _write_inputs(COMMANDS[name].split(), Path(folder), options.table, options.rows)
                 waits, noise = command_waits(name, Path(folder), options.at)
                 last = f"printed {noise[-1]!r}" if noise else ""
+            elif name in READS:  # polars cannot work in a forked child.
+                _write_inputs([READS[name]], Path(folder), options.table, options.rows)
+                waits, deaf = call_waits(partial(rw.read_table, Path(folder) / READS[name]), "spawn", options.at)
+                last = f"{deaf:.2f}"
             else:
-                waits, deaf = fit_waits(name, options.table, options.rows, options.at)
+                job = _fitting(name, options.table, options.rows, cold=options.cold)
+                waits, deaf = call_waits(job, "fork", options.at)
                 last = f"{deaf:.2f}"
             longest = "" if not waits else f">{_PATIENCE}" if max(waits) >= _PATIENCE else f"{max(waits):.2f}"
             print(f"| {name} | {len(waits)} | {longest} | {last} |", flush=True)

@@ -20,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = run(arguments)
     except KeyboardInterrupt:
         status = 130
+    if status == 130 and threading.active_count() > 1:  # Shutting down under a thread that still works can crash.
+        os._exit(status)
     gc.freeze()  # Nor need the collector search them on the way out.
     sys.exit(status)
 

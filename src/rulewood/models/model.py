@@ -19,7 +19,7 @@ _RECORD_SHAPES: dict[str, tuple[int | None, ...]] = {
     "votes": (None,),
     "pruning_path": (None, 4),
 }
-_LEVEL_VALUE = {"boolean": ("false", "true").index, "integer": int, "float": float}
+_LEVEL_VALUE: dict[str, Any] = {"boolean": ("false", "true").index, "integer": int, "float": float}
 
 
 @dataclass(frozen=True, eq=False)

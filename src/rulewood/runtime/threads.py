@@ -16,6 +16,7 @@ R = TypeVar("R")
 # The failures of each parallel call that encloses the running code.
 _enclosing: ContextVar[tuple[list[BaseException], ...]] = ContextVar("rulewood_enclosing", default=())
 _abandoned: ContextVar[Sequence[BaseException]] = ContextVar("rulewood_abandoned", default=())
+_GRACE = 0.3  # Seconds.
 
 
 class _Cancelled(BaseException):
@@ -120,8 +121,8 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], n_jobs: int | N
             for helper in helpers:
                 helper.start()
             copy_context().run(work)
-            for helper in helpers:
-                helper.join()
+            for helper in helpers:  # Ctrl-C does not wait for one that is compiling.
+                helper.join(_GRACE / len(helpers) if KeyboardInterrupt in map(type, failures) else None)
         except BaseException as error:  # Ctrl-C while waiting: the helpers stop at their next checkpoint.
             failures.append(error)
         if failures:

@@ -109,7 +109,7 @@ def narrowed(values: pl.Series) -> pl.Series:
 
 def outgrows_floats(values: pl.Series) -> bool:
     """Whether the numbers reach the size at which floats no longer hold every integer."""
-    return values.count() > 0 and max(-values.min(), values.max()) >= 2**53  # type: ignore[operator,type-var]
+    return values.count() > 0 and bool(max(-values.min(), values.max()) >= 2**53)  # type: ignore[operator,type-var]
 
 
 def without_nan(values: pl.Series) -> pl.Series:

@@ -20,7 +20,7 @@ def guess_from(cells: list[str]) -> Guess | None:
     values, words = [cell for cell in cells if cell not in gaps], gaps - {""}
     lines = "\n".join(values) + "\n"
     if len(words) <= 1 and _INTEGERS.fullmatch(lines):
-        return Guess(pl.Int64, *words)
+        return Guess(pl.Int64, "".join(words))
     if len(words) <= 1 and _FLOATS.fullmatch(lines) and any(map(shows_point, values)):
         return Guess(pl.Float64, "".join(words), all(float(value).is_integer() for value in values))
     return None

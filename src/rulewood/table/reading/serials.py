@@ -10,7 +10,7 @@ from typing import Literal
 import polars as pl
 
 from rulewood.runtime.errors import DataError, listing, notice
-from rulewood.table.reading.blocks import Written
+from rulewood.table.reading.blocks import Written, nameless
 from rulewood.table.reading.dates import DATE_LIKE
 
 _FIRST, _LAST = 10_000, 79_999  # 1927 to 2119.
@@ -45,4 +45,4 @@ def announce_likely(columns: Mapping[str, pl.Series]) -> None:
 
 
 def _are_in_range(values: pl.Series) -> bool:
-    return values.dtype.is_numeric() and values.count() > 0 and _FIRST <= values.min() <= values.max() <= _LAST  # type: ignore[operator]
+    return values.dtype.is_numeric() and values.count() > 0 and nameless(values).is_between(_FIRST, _LAST).all()

@@ -11,6 +11,7 @@ import fastexcel
 import polars as pl
 
 from rulewood.runtime.errors import DataError, listing, notice, suggestion
+from rulewood.runtime.threads import interruptibly
 from rulewood.table.reading import extents
 from rulewood.table.reading.blocks import HEAD_ROWS, Block, Guesses, extent, shortened
 from rulewood.table.reading.options import ReadOptions
@@ -30,7 +31,7 @@ class Sheet:
         self._file = file
         try:
             self._guard(lambda archive: extents.check_workbook(archive, str(file)))
-            self._book = fastexcel.read_excel(file.path)
+            self._book = interruptibly(lambda: fastexcel.read_excel(file.path))
             self._name, text = self._chosen_sheet(str(file), options.sheet)
             self.place = f"{file} (sheet {self._name!r})" if len(self._book.sheet_names) > 1 else str(file)
             numbers = self._load(self._name, "float").to_polars()
@@ -53,7 +54,7 @@ class Sheet:
         return self._load(name, "string")
 
     def _load(self, name: str, dtype: Any) -> fastexcel.ExcelSheet:
-        return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+        return interruptibly(lambda: self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype))
 
     def _chosen_sheet(self, place: str, wanted: str | int | None) -> tuple[str, pl.DataFrame]:
         names = self._book.sheet_names
