@@ -2,21 +2,25 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from rulewood.assess.checking import check
 from rulewood.assess.comparison import compare
+from rulewood.assess.steps import steps
 from rulewood.estimators.base import HasRules
+from rulewood.estimators.bayesian_network import BayesianNetwork
 from rulewood.estimators.catalog import LEARNERS, learner_class
 from rulewood.runtime.arrays import Floats
+from rulewood.runtime.errors import ParameterError
 
 _N_ROWS = 8_000  # Enough for the paths that only large tables take.
 _VARIANTS: dict[str, list[dict[str, Any]]] = {
     "naive-bayes": [{}, {"numeric": "gaussian"}, {"numeric": "kernel"}],
     "cn2": [{}, {"ordered": False}],
-    "forest": [{"oob_score": True}],
+    "forest": [{"oob_score": True, "permutation_importance": True}],
 }
 
 
@@ -37,39 +41,56 @@ def rehearse_comparison(names: Sequence[str], n_rows: int, n_classes: int) -> No
 
 
 def rehearse(names: Iterable[str]) -> None:
-    """All that these learners can need."""
+    """All that these learners can need in memory."""
     numbers, mixed, amount = _made_up(_N_ROWS)
-    two, three = amount > 0, np.digitize(amount, [0, 1])
+    two, three, many = amount > 0, np.digitize(amount, [0, 1]), np.digitize(amount, np.linspace(-2, 2, 11))
+    tables = [
+        (mixed, three, np.abs(numbers[:, 2])),
+        (np.tile(numbers, 3), two, None),
+        (numbers.astype(np.float32), two, None),
+        (np.tile(numbers[:300], 34), many[:300], None),
+    ]
     with warnings.catch_warnings(action="ignore"):
         check(mixed, two)
         for name in names:
             for model in _models(name):
-                for X, y, weights in (
-                    (mixed, three, np.abs(numbers[:, 2])),
-                    (numbers, two, None),
-                    (numbers.astype(np.float32), two, None),
-                ):
-                    _use(model, X, amount if model.is_regressor else y, weights)
+                for X, y, weights in tables:
+                    _use(model, X, amount[: len(y)] if model.is_regressor else y, weights)
             if name in ("tan", "kdb", "bayes-net"):  # Many pairs of columns are counted another way.
                 learner_class(name)().fit(np.tile(numbers, 34), two)
+            if name == "bayes-net":
+                _use_a_network(mixed)
+            with suppress(ParameterError):  # Not every learner has worked steps.
+                steps(name, numbers[:20], two[:20])
             compare(numbers[:60], two[:60], learners=[name], folds=2)
 
 
 def _models(name: str) -> Iterator[Any]:
     for regression in (False, True) if LEARNERS[name].regressor else (False,):
         for settings in _VARIANTS.get(name, [{}]):
-            model = learner_class(name, regression=regression)(**settings)
+            model = learner_class(name, regression=regression)(n_jobs=2, **settings)  # However few cores build it.
             yield model.set_params(n_estimators=12) if "n_estimators" in model.get_params() else model
+    if name == "bagging":
+        yield learner_class(name)(estimator=learner_class("c45")(), n_estimators=4)
 
 
 def _use(model: Any, X: Any, y: Any, weights: Any) -> None:
-    few = {name: cells[:5] for name, cells in X.items()} if isinstance(X, dict) else X[:5]
     model.fit(X, y, weights).predict(X)
-    model.predict(few)
+    model.model_.validate()
     model.describe(max_lines=10)
     model.to_python()
-    model.explain(few)
-    model.contributions(few)
-    model.contributions(few, approximate=True)
+    for n_rows in (1, 50):
+        few = {name: cells[:n_rows] for name, cells in X.items()} if isinstance(X, dict) else X[:n_rows]
+        model.explain(few)
+        model.contributions(few)
+        model.contributions(few, approximate=True)
     if isinstance(model, HasRules):
-        model.rules(few, y[:5])
+        model.rules(few, y[:n_rows])
+        model.plot(row={name: cells[0] for name, cells in X.items()} if isinstance(X, dict) else X[:1])
+
+
+def _use_a_network(table: dict[str, Any]) -> None:
+    network = BayesianNetwork.learn(table)
+    network.query("level")
+    network.most_probable()
+    network.sample(2)

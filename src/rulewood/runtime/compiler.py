@@ -80,7 +80,8 @@ class _WholeProgram(_Library):
             elif function.name.startswith("_ZN7cpython"):  # It is long, and only unpacks the arguments.
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
-        builder = create_pass_builder(_untuned_machine(self._codegen._tm_features), config.OPT, loop_vectorize=True)
+        machine = self._codegen._tm if config.CPU_NAME else _untuned_machine(self._codegen._tm_features)
+        builder = create_pass_builder(machine, config.OPT, loop_vectorize=True)
         builder.getModulePassManager().run(self._final_module, builder)
 
 
