@@ -19,6 +19,7 @@ from rulewood.learn.result import Learned
 from rulewood.models.forest import Forest
 from rulewood.models.model import Model
 from rulewood.models.ruleset import RuleSet
+from rulewood.models.shape import require
 from rulewood.models.walk import LEAF
 from rulewood.runtime import progress
 from rulewood.runtime.errors import DataError, ModelFileError, RulewoodError
@@ -64,7 +65,9 @@ class HasSizeCurve(Classifier):
         if not any(name.startswith(PREFIX) for name in record):
             raise RulewoodError("This model has no size curve, since it was changed after training. Call fit again.")
         with _reading_curve():
-            return self._curve_kind.recorded(record)
+            curve = self._curve_kind.recorded(record)
+            require(len(curve.sizes()) > 0, "an empty size curve")
+        return curve
 
     def _point(self, curve: NestedTrees | RuleLists, size: int) -> Model:
         with _reading_curve():
