@@ -17,6 +17,7 @@ _RECORD_SHAPES: dict[str, tuple[int | None, ...]] = {
     "alpha": (1,),
     "oob_score": (1,),
     "votes": (None,),
+    "measured": (None,),
     "pruning_path": (None, 4),
 }
 _LEVEL_VALUE: dict[str, Any] = {"boolean": ("false", "true").index, "integer": int, "float": float}
