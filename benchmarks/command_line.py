@@ -65,7 +65,18 @@ def start_up(folder: Path) -> Iterator[str]:
 
 
 def first_run(folder: Path) -> Iterator[str]:
-    yield f"train with nothing compiled: {_run(TRAIN, NUMBA_CACHE_DIR=str(folder))[0]:.1f} s"
+    penguins = [Path(__file__).parents[1] / "examples" / "penguins.csv", "--target", "species"]
+    commands = {
+        "train": TRAIN,
+        "train, part, with a report": [*TRAIN, "--learner", "part", "--report", folder / "report.html"],
+        "train, rules, with a report": [*TRAIN, "--learner", "rules", "--report", folder / "report.html"],
+        "compare, two classes": [*RULEWOOD, "compare", *TRAIN[-3:]],
+        "compare, three classes": [*RULEWOOD, "compare", *penguins],
+        "compare, every learner": [*RULEWOOD, "compare", *penguins, "--learner", "all"],
+        "compile": [*RULEWOOD, "compile"],
+    }
+    for place, (title, command) in enumerate(commands.items()):
+        yield f"{title}, with nothing compiled: {_run(command, NUMBA_CACHE_DIR=str(folder / str(place)))[0]:.1f} s"
 
 
 def compare(folder: Path) -> Iterator[str]:
