@@ -108,6 +108,8 @@ def _quality(model: Model, X: Any, y: Any, n_jobs: int | None) -> dict[str, floa
             outputs, counts = shape.values, shape.counts[shape.split == LEAF]
         groups, labels = np.argwhere(counts).astype(np.int32).T
         weights = counts[groups, labels]
+        with _reading_curve():
+            require(weights.sum() > 0, "no training rows")
     choices, is_known = model.decide(outputs)[groups], labels >= 0
     quality = {
         "accuracy": choices == labels,
