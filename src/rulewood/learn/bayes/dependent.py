@@ -33,7 +33,8 @@ def _best_forest(ends: Ints, merits: Floats, n_variables: int) -> Ints:
         n_left = max(0, len(ends) - _LEADING_PAIRS * n_variables)
         leads = merits >= np.partition(merits, n_left)[n_left]
         best_first = np.vstack([chosen, ends[leads][np.argsort(-merits[leads], kind="stable")]])
-        ranks = csr_array((np.arange(1.0, len(best_first) + 1), best_first.T), shape=(n_variables,) * 2)
+        places = best_first.T.astype(np.int32)  # SciPy 1.16 takes no wider ones.
+        ranks = csr_array((np.arange(1.0, len(best_first) + 1), places), shape=(n_variables,) * 2)
         forest = minimum_spanning_tree(ranks)
         chosen = best_first[np.sort(forest.data).astype(np.intp) - 1]
         if leads.all() or len(chosen) == n_variables - 1:
