@@ -30,9 +30,10 @@ def read(text, folder, name="net.bif"):
     [
         (LOOSE, "a.bif"),
         (LOOSE.replace("\n", "\r\n").encode("utf-8-sig"), "a.bif"),
+        (LOOSE.encode("utf-16"), "a.bif"),
         (gzip.compress(LOOSE.encode()), "a.gz"),
     ],
-    ids=["plain", "windows", "gzip"],
+    ids=["plain", "windows", "utf-16", "gzip"],
 )
 def test_reads_the_formats_variants(content, name, tmp_path):
     network = read(content, tmp_path, name)

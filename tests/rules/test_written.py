@@ -172,7 +172,7 @@ def test_fitting_written_rules_takes_in_classes_that_they_never_name():
     assert cross_val_score(rules, X, y, cv=3, error_score="raise").mean() > 0.45
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_from_a_windows_editor_loads_and_saves(encoding, tmp_path):
     (tmp_path / "r.txt").write_bytes("IF home town = Ur THEN sí\r\nELSE no\r\n".encode(encoding))
     assert list(reloaded(rw.load_rules(tmp_path / "r.txt"), tmp_path).predict(TABLE)) == ["sí", "no", "no", "no"]

@@ -1,6 +1,7 @@
 """Text files in, and output files that appear whole or not at all."""
 
 import gzip
+import json
 import os
 import secrets
 import shutil
@@ -26,10 +27,13 @@ def read_text(
     limit: int,
     refusal: type[RulewoodError] = DataError,
     *,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     remedy: str = "Save it as UTF-8.",
 ) -> str:
-    """A whole file of at most ``limit`` bytes, unpacked if it ends in .gz. Line ends stay as they are."""
+    """A whole file of at most ``limit`` bytes, unpacked if it ends in .gz. Line ends stay as they are.
+
+    Without an ``encoding`` it is read as JSON would be: as UTF-8, or as the UTF-16 that PowerShell's ``>`` writes.
+    """
     name, content = os.fspath(path), bytearray()
     try:
         with (gzip.open if is_packed(path) else open)(path, "rb") as file:
@@ -41,6 +45,7 @@ def read_text(
                 size = max(size, len(content))
         if size > limit:
             raise refusal(f"{name} is over the limit of {limit >> 20:,} MiB for a file of its kind. Use a smaller one.")
+        encoding = encoding or json.detect_encoding(content)
         return content.decode(encoding).removeprefix("\ufeff")
     except BAD_GZIP as error:
         raise refusal(f"{name} cannot be unpacked ({error}). Copy or export it again.") from error
