@@ -58,6 +58,8 @@ def rehearse(names: Iterable[str]) -> None:
                     _use(model, X, amount[: len(y)] if model.is_regressor else y, weights)
             if name in ("tan", "kdb", "bayes-net"):  # Many pairs of columns are counted another way.
                 learner_class(name)().fit(np.tile(numbers, 34), two)
+            if LEARNERS[name].family == "rules":  # Past 65,536 buckets, their numbers have a wider type.
+                learner_class(name)().fit(np.tile(numbers[:300], 200), two[:300])
             if name == "bayes-net":
                 _use_a_network(mixed)
             with suppress(ParameterError):  # Not every learner has worked steps.
