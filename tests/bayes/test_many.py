@@ -46,6 +46,16 @@ def test_a_hundred_cuts_among_many_rows():
     assert len(rw.MDLDiscretizer().fit(x[:, None], y).bin_edges_["x0"]) == 99
 
 
+@pytest.mark.filterwarnings("ignore:.*identifier")
+@pytest.mark.parametrize("n_classes", [2, 3, 20])
+@pytest.mark.parametrize("n_levels", [1_000, 3_000, 10_000, 40_000])
+def test_a_network_does_not_link_noise_of_many_levels_to_the_class(n_levels, n_classes):
+    rng = np.random.default_rng(n_levels)
+    y = rng.integers(n_classes, size=20_000)
+    X = {"signal": y + rng.normal(size=len(y)), "noise": rng.integers(n_levels, size=len(y)).astype(str)}
+    assert {name for arc in rw.BayesNetClassifier().fit(X, y).arcs_ for name in arc} == {"class", "signal"}
+
+
 def test_a_forbidden_arc_from_the_class_stays_out():
     model = rw.BayesNetClassifier(forbidden=[("class", "x0")]).fit(*blobs(1000, 100, 1.0))
     assert ("class", "x1") in model.arcs_ and ("class", "x0") not in model.arcs_

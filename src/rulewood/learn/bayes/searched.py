@@ -106,18 +106,20 @@ def _searched(
     for _, child, parent in sorted(losses):
         if guard.admit([child, *parents[child], parent]):
             parents[child].append(parent)
-    for child in _overlooked(source, parents, rules):
+    for child in _overlooked(source, float(rows.weights.sum()), parents, rules):
         parents[child].append(target)
     return parents, order
 
 
-def _overlooked(source: Source, parents: list[list[int]], rules: Rules) -> list[int]:
+def _overlooked(source: Source, n_rows: float, parents: list[list[int]], rules: Rules) -> list[int]:
     """The variables that the arcs leave apart from the class, though a G test finds that they depend on it.
 
     Both scores ask far more of each class than chance gives, so with many classes they can drop every arc from it.
     """
     target, linked, forbidden = len(source.n_states), _linked_to_last(parents), set(rules.forbidden)
-    chances = chdtrc((source.n_states - 1.0) * (source.n_classes - 1), 2 * relevance(source))
+    # With few rows to a cell, chance gives a G above its degrees of freedom: at worst 2 ln 2 times them.
+    inflation = np.minimum(2 * math.log(2), 1 + source.n_states * (source.n_classes / n_rows))
+    chances = chdtrc((source.n_states - 1.0) * (source.n_classes - 1), 2 * relevance(source) / inflation)
     most = MAX_PARENTS if rules.max_parents is None else rules.max_parents
     return [
         child
