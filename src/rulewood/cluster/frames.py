@@ -86,7 +86,7 @@ def scored(model: Model, X: Any, what: str) -> Any:
 def _scored(what: str, frame: Any, model: Model) -> Any:
     values = model.encode(frame).values
     if what == "predictions":
-        predictions = model.predictions(model.outputs(values))
+        predictions = model.predict(values)
         return pd.Series(predictions, frame.index, "str" if predictions.dtype == object else None, "prediction")
     outputs = model.outputs(values) if what == "outputs" else model.shape.log_outputs(values, None)
     return pd.DataFrame(outputs, frame.index, [f"p_{name}" for name in model.schema.class_names])

@@ -152,14 +152,8 @@ class RuleSearch:
         for length in range(1, min(self.max_length, 8) + 1):
             if wanted - length * goal.test_price < max(best, 0):
                 break
-            if (
-                len(
-                    grow(
-                        space, wishes, rows, self.work.columns, self.work.columns[None], ENTROPY, free, self.work
-                    ).nodes
-                )
-                == 1
-            ):
+            stump = grow(space, wishes, rows, self.work.columns, self.work.columns[None], ENTROPY, free, self.work)
+            if len(stump.nodes) == 1:
                 break
             column, (against, in_favour) = space.nodes[0, COLUMN], space.counts[1:].T
             branch = int(in_favour[1] * against[0] > in_favour[0] * against[1])
